@@ -1,0 +1,51 @@
+"""Dtypes, with bfloat16 as one of the floats. ml_dtypes is slow to import, so it loads on need."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hwabs.errors import ArgumentError
+from hwabs.text import did_you_mean
+
+FLOATS = ("float32", "float16", "bfloat16", "float64")
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+
+
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    """The native-order NumPy dtype that a name, a scalar type or a dtype stands for."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    try:
+        found: np.dtype[Any] = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        hint = did_you_mean(str(dtype), FLOATS + INTEGERS)
+        raise ArgumentError(f"unknown dtype {dtype!r}. {hint}") from None
+    return found if found.isnative else found.newbyteorder()
+
+
+@cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.name`, which NumPy works out anew in Python each time."""
+    return dtype.name
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return name_of(dtype) in FLOATS
+
+
+def finfo(dtype: Any) -> "np.finfo[Any]":
+    """`numpy.finfo` that knows bfloat16 too."""
+    dtype = as_dtype(dtype)
+    if dtype.kind == "f":
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
+
+
+def widens(narrow: np.dtype[Any], wide: np.dtype[Any]) -> bool:
+    """Whether `wide` holds every value of `narrow`, floats staying floats and ids staying ids."""
+    return is_float(narrow) == is_float(wide) and np.can_cast(narrow, wide, "safe")

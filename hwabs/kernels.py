@@ -1,0 +1,114 @@
+"""A kernel: one op on some targets."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import attrs
+
+from hwabs.dtypes import FLOATS, as_dtype
+from hwabs.errors import ArgumentError, PluginError
+from hwabs.text import cause_text
+
+Function = Callable[..., Any] | str
+DtypeNames = tuple[str, ...]
+
+
+def _as_names(dtypes: Any) -> DtypeNames:
+    listed = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
+    # Looking "bfloat16" up would import ml_dtypes in every process that loads the plugin.
+    names = tuple(d if isinstance(d, str) and d in FLOATS else as_dtype(d).name for d in listed)
+    if not names:
+        raise ArgumentError("a kernel's dtypes must name at least one dtype")
+    return names
+
+
+def _as_dtypes(dtypes: Any) -> DtypeNames | dict[str, DtypeNames] | None:
+    if isinstance(dtypes, Mapping):
+        return {argument: _as_names(names) for argument, names in dtypes.items()}
+    return None if dtypes is None else _as_names(dtypes)
+
+
+def _as_targets(targets: Any) -> tuple[str, ...] | None:
+    if targets is None:
+        return None
+    listed = (
+        targets if isinstance(targets, Iterable) and not isinstance(targets, str) else [targets]
+    )
+    return tuple(target if isinstance(target, str) else target.name for target in listed)
+
+
+def _is_function(kernel: "Kernel", field: "attrs.Attribute[Any]", value: object) -> None:
+    if not (value is None or callable(value) or (isinstance(value, str) and ":" in value)):
+        raise ArgumentError(
+            f"{field.name} of the {kernel.op} kernel must be a function or a "
+            f"'module:function' string, got {value!r}"
+        )
+
+
+@attrs.frozen(eq=False)
+class Kernel:
+    """One op on some targets. Any function here may be a `"module:function"` string.
+
+    Attributes:
+        op: The op's name.
+        run: `(target, *arrays, **attrs, out=...)`: fills `out` and returns nothing.
+        prepare: Instead of `run`, `(target, *specs, **attrs) -> launch`. It is called once for
+            each target, shapes, dtypes and attributes; `launch(*arrays, *outputs)` on each call.
+        dtypes: Those of the first array, or a mapping by argument name. Any, if None.
+        targets: Their names. By default, all those of the kernel's own plugin.
+        priority: Among one plugin's kernels that accept a call, the highest wins.
+        strided: Inputs may come with any strides.
+        thread_safe: If false, the core runs one call at a time.
+        declines: `(target, *specs, **attrs)`: a reason to refuse the call, or None.
+        plan: `(target, *specs, **attrs) -> Plan`.
+    """
+
+    op: str = attrs.field(validator=attrs.validators.instance_of(str))
+    run: Function | None = attrs.field(default=None, validator=_is_function)
+    prepare: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
+    dtypes: DtypeNames | dict[str, DtypeNames] | None = attrs.field(
+        default=None, kw_only=True, converter=_as_dtypes
+    )
+    targets: tuple[str, ...] | None = attrs.field(default=None, kw_only=True, converter=_as_targets)
+    priority: int = attrs.field(
+        default=0, kw_only=True, validator=attrs.validators.instance_of(int)
+    )
+    strided: bool = attrs.field(default=False, kw_only=True)
+    thread_safe: bool = attrs.field(default=True, kw_only=True)
+    declines: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
+    plan: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
+
+    def __attrs_post_init__(self) -> None:
+        if (self.run is None) == (self.prepare is None):
+            raise ArgumentError(f"the {self.op} kernel needs either run or prepare, and not both")
+
+    @property
+    def name(self) -> str:
+        """Its function, as `module:function`."""
+        function = self.run or self.prepare
+        if isinstance(function, str):
+            return function
+        function = getattr(function, "func", function)  # look through functools.partial
+        named: Any = function if hasattr(function, "__qualname__") else type(function)
+        return f"{named.__module__}:{named.__qualname__}"
+
+    def dtypes_by_argument(self, first: str) -> Mapping[str, DtypeNames]:
+        """The dtypes taken, for each argument that is restricted. `first` names the first."""
+        return {first: self.dtypes} if isinstance(self.dtypes, tuple) else self.dtypes or {}
+
+
+def load(function: Function) -> Callable[..., Any]:
+    """The function itself, imported if it was named by a string."""
+    return _import(function) if isinstance(function, str) else function
+
+
+@cache
+def _import(name: str) -> Callable[..., Any]:
+    from pkgutil import resolve_name
+
+    try:
+        function: Callable[..., Any] = resolve_name(name)
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"cannot import {name!r}: {cause_text(error)}") from error
+    return function

@@ -1,0 +1,144 @@
+"""Targets and their variants."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import attrs
+
+from hwabs.errors import ArgumentError
+from hwabs.protocols import Device, Target
+from hwabs.text import did_you_mean
+
+T = TypeVar("T", bound=Target)
+
+GEOMETRY = ("tiles", "workers", "ub_size")
+# These say what a target is. A variant changes only its figures and switches.
+_IDENTITY = ("name", "description", "simulated", "base", "device")
+
+
+def canonical(name: str) -> str:
+    """Names ignore case, and `-` equals `_`."""
+    return name.strip().lower().replace("-", "_")
+
+
+def check_geometry(target: Target) -> None:
+    for field in GEOMETRY:
+        value = getattr(target, field)
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+            raise ArgumentError(
+                f"{field} of target {target.name!r} must be a positive integer, got {value!r}"
+            )
+
+
+@attrs.frozen
+class TargetSpec:
+    """A ready-made `Target`. Subclass it with `@attrs.frozen(kw_only=True)` to add fields."""
+
+    name: str
+    tiles: int = 1
+    workers: int = 1
+    ub_size: int = 1 << 20
+    description: str = attrs.field(default="", kw_only=True, repr=False)
+    simulated: bool = attrs.field(default=False, kw_only=True, repr=False)
+    device: Device | None = attrs.field(default=None, kw_only=True, repr=False, eq=False)
+    # On a variant, the target that it was made from.
+    base: Target | None = attrs.field(default=None, kw_only=True, repr=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        check_geometry(self)
+
+    def unavailable(self) -> str | None:
+        """Why this machine cannot be used here, such as a missing driver."""
+        return None
+
+    def lacks(self, op_name: str) -> str | None:
+        """Why there is no kernel for an op, where there is more to say than that."""
+        return None
+
+    def __str__(self) -> str:
+        return label(self)
+
+
+def fields(target: Target) -> dict[str, Any]:
+    """The fields that a variant of `target` may set, with their values."""
+    if attrs.has(type(target)):
+        names = [field.name for field in attrs.fields(type(target)) if field.init]
+    elif dataclasses.is_dataclass(target):
+        names = [field.name for field in dataclasses.fields(target) if field.init]
+    else:
+        names = [*GEOMETRY, *getattr(target, "__dict__", ())]
+    return {
+        name: getattr(target, name)
+        for name in names
+        if name not in _IDENTITY and not name.startswith("_")
+    }
+
+
+def overrides(target: Target, base: Target | None = None) -> dict[str, Any]:
+    """The fields in which a variant differs from its base."""
+    base = base or getattr(target, "base", None)
+    if base is None or base is target:
+        return {}
+    before = fields(base)
+    return {name: value for name, value in fields(target).items() if before.get(name) != value}
+
+
+def label(target: Target) -> str:
+    """A target's name, with a variant's overrides: `ipu_mk2(tiles=4)`."""
+    changes = ", ".join(f"{name}={value!r}" for name, value in overrides(target).items())
+    return f"{target.name}({changes})" if changes else target.name
+
+
+def unavailable(target: Target) -> str | None:
+    reason: str | None = target.unavailable() if hasattr(target, "unavailable") else None
+    return reason
+
+
+def device_of(target: Target) -> Device | None:
+    return getattr(target, "device", None)
+
+
+def variant(target: T, changes: Mapping[str, Any], name: str | None = None) -> T:
+    """`target` with some fields changed, validated by its own class."""
+    current = fields(target)
+    for field, value in changes.items():
+        if field not in current:
+            hint = did_you_mean(field, current)
+            raise ArgumentError(f"target {target.name!r} has no field {field!r} to set. {hint}")
+        _check_kind(target, field, current[field], value)
+    identity: dict[str, Any] = {} if name is None else {"name": name}
+    if isinstance(target, TargetSpec) and name is None:
+        identity["base"] = target.base or target
+    try:
+        changed: T = _replace(target, {**changes, **identity})
+    except ArgumentError:
+        raise
+    except (TypeError, ValueError, AttributeError) as error:
+        reason = error.args[0] if error.args else error  # attrs puts its field after the message
+        raise ArgumentError(f"target {target.name!r} refuses {dict(changes)}: {reason}") from error
+    check_geometry(changed)
+    return changed
+
+
+def _check_kind(target: Target, field: str, old: object, new: object) -> None:
+    """A switch stays a switch and a number a number: the text "false" would count as true."""
+    kinds = ((bool, "true or false"), (Real, "a number"), (str, "a string"))
+    was, becomes = (next((k for t, k in kinds if isinstance(v, t)), None) for v in (old, new))
+    if was is not None and new is not None and becomes != was:
+        raise ArgumentError(f"{field} of target {target.name!r} must be {was}, got {new!r}")
+
+
+def _replace(target: Any, changes: dict[str, Any]) -> Any:
+    if attrs.has(type(target)):
+        return attrs.evolve(target, **changes)
+    if dataclasses.is_dataclass(target) and not isinstance(target, type):
+        return dataclasses.replace(target, **changes)
+    if hasattr(target, "_replace"):
+        return target._replace(**changes)
+    changed = copy.copy(target)
+    for field, value in changes.items():
+        setattr(changed, field, value)
+    return changed
