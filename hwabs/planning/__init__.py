@@ -1,0 +1,6 @@
+"""Plans and profiles: which tile does what, in how much memory, for how many cycles."""
+
+from hwabs.planning.plan import Plan, Step
+from hwabs.planning.tiles import PerTile, share
+
+__all__ = ["PerTile", "Plan", "Step", "share"]

@@ -1,0 +1,244 @@
+"""A plan: the steps of one call on a tiled machine, with their memory and estimated cycles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from hwabs.errors import ArgumentError, CapacityError
+from hwabs.planning.display import Displayed
+from hwabs.planning.tiles import Counts, PerTile, as_counts, runs, spread
+from hwabs.targets import label
+from hwabs.text import plain, size_text
+
+if TYPE_CHECKING:
+    from hwabs.arrays import ArraySpec
+    from hwabs.protocols import Target
+
+FORMAT_VERSION = 1
+_NOTHING = as_counts(0)
+
+
+@attrs.frozen(eq=False)
+class Step:
+    """Work that the tiles start together; it ends when the slowest of them does.
+
+    Each per-tile figure is one number for every tile, or a sequence for tiles 0, 1, ... in which
+    the tiles past the end are idle. In a plan's `steps` each is an array with one entry per tile.
+
+    Attributes:
+        name: What the step is called in reports.
+        compute_cycles: Each tile's cycles by the machine's instruction or vertex prices.
+        kind: A word for reports to group by, such as "compute" or "exchange".
+        work: How many `unit`s each tile handles.
+        bytes: The bytes that each tile moves.
+        overhead_cycles: What each tile spends besides: exchange, sync, instruction issue.
+        min_cycles: A floor from something that the tiles share, such as memory bandwidth.
+        details: The backend's own record of the step, as JSON data.
+    """
+
+    name: str
+    compute_cycles: Counts = attrs.field(default=_NOTHING, converter=as_counts)
+    kind: str = attrs.field(default="compute", kw_only=True)
+    work: Counts = attrs.field(default=_NOTHING, converter=as_counts, kw_only=True)
+    unit: str = attrs.field(default="rows", kw_only=True)
+    bytes: Counts = attrs.field(default=_NOTHING, converter=as_counts, kw_only=True)
+    overhead_cycles: Counts = attrs.field(default=_NOTHING, converter=as_counts, kw_only=True)
+    min_cycles: int = attrs.field(default=0, converter=math.ceil, kw_only=True)
+    details: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
+
+    @property
+    def tile_cycles(self) -> Counts:
+        """How long each tile is busy."""
+        return self.compute_cycles + self.overhead_cycles
+
+    @property
+    def cycles(self) -> int:
+        """How long the step is estimated to last."""
+        return max(int(self.tile_cycles.max()), self.min_cycles)
+
+    @property
+    def balance(self) -> float:
+        """The mean tile's busy cycles over the slowest tile's: 1 when no tile waits."""
+        return _balance([self])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The step as JSON data; per-tile figures are [repeat, value] pairs."""
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "cycles": self.cycles,
+            "compute_cycles": int(self.compute_cycles.max()),
+            "min_cycles": self.min_cycles,
+            "balance": self.balance,
+            "unit": self.unit,
+            "per_tile": {name: runs(getattr(self, name)) for name in _PER_TILE},
+            "details": dict(self.details),
+        }
+
+
+_PER_TILE = ("compute_cycles", "overhead_cycles", "work", "bytes")
+
+
+def _balance(steps: Iterable[Step]) -> float:
+    busy = [step.tile_cycles for step in steps]
+    slowest = sum(int(cycles.max()) for cycles in busy)
+    return sum(float(cycles.mean()) for cycles in busy) / slowest if slowest else 1.0
+
+
+def _steps_on_target(steps: Iterable[Step], plan: Plan) -> tuple[Step, ...]:
+    def on_target(step: Step) -> Step:
+        figures: dict[str, Any] = {
+            name: spread(getattr(step, name), plan.target.tiles) for name in _PER_TILE
+        }
+        return attrs.evolve(step, **figures)
+
+    return tuple(map(on_target, steps))
+
+
+def _memory_on_target(memory: Mapping[str, PerTile], plan: Plan) -> dict[str, Counts]:
+    return {name: spread(as_counts(sizes), plan.target.tiles) for name, sizes in memory.items()}
+
+
+@attrs.frozen(eq=False, repr=False)
+class Plan(Displayed):
+    """How one call is divided among a target's tiles. Its cycles are a model's estimate.
+
+    Attributes:
+        target: The machine; `ub_size` is each tile's limit.
+        steps: What happens, in order.
+        memory: By tensor or buffer, the bytes that it takes on each tile. All count as live at
+            once, so name a reused buffer once.
+        clock_hz: The tiles' clock, which turns cycles into seconds.
+        tiling: The backend's own decisions, as JSON data.
+        breakdowns: Tables of cycles, such as {"pipe": {"V": 900, "MTE2": 300}}.
+        leaves_out: What `peak_bytes` and `fits` do not count.
+        assumes: What the cycle estimate rests on.
+        advice: What would make the call fit, when it does not.
+        op, specs: The call, which `hwabs.plan` fills in.
+    """
+
+    target: Target
+    steps: tuple[Step, ...] = attrs.field(
+        converter=attrs.Converter(_steps_on_target, takes_self=True)
+    )
+    memory: dict[str, Counts] = attrs.field(
+        converter=attrs.Converter(_memory_on_target, takes_self=True)
+    )
+    clock_hz: float = attrs.field(kw_only=True)
+    tiling: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
+    breakdowns: Mapping[str, Mapping[str, int]] = attrs.field(factory=dict, kw_only=True)
+    leaves_out: str = attrs.field(default="", kw_only=True)
+    assumes: str = attrs.field(default="", kw_only=True)
+    advice: str = attrs.field(default="", kw_only=True)
+    op: str = attrs.field(default="", kw_only=True)
+    specs: tuple[ArraySpec, ...] = attrs.field(default=(), kw_only=True)
+
+    @clock_hz.validator
+    def _check_clock(self, _: object, clock_hz: float) -> None:
+        if not 0 < clock_hz < math.inf:
+            raise ArgumentError(f"a plan's clock_hz must be a positive number; got {clock_hz!r}")
+
+    @cached_property
+    def cycles(self) -> int:
+        """The estimate for the whole call, overheads and shared limits included."""
+        return sum(step.cycles for step in self.steps)
+
+    @cached_property
+    def compute_cycles(self) -> int:
+        """The slowest tile's compute cycles, summed over the steps."""
+        return sum(int(step.compute_cycles.max()) for step in self.steps)
+
+    @property
+    def seconds(self) -> float:
+        """`cycles` at the target's clock."""
+        return self.cycles / self.clock_hz
+
+    @property
+    def balance(self) -> float:
+        """Mean over slowest tile, across the steps that compute: 1 when no tile waits."""
+        return _balance(step for step in self.steps if step.compute_cycles.any())
+
+    @cached_property
+    def tile_bytes(self) -> Counts:
+        """The bytes that each tile needs."""
+        return sum(self.memory.values(), np.zeros(self.target.tiles, np.int64))
+
+    @property
+    def worst_tile(self) -> int:
+        """The first of the tiles that need the most memory."""
+        return int(self.tile_bytes.argmax())
+
+    @cached_property
+    def peak_bytes(self) -> int:
+        """The bytes that the worst tile needs."""
+        return int(self.tile_bytes.max())
+
+    @property
+    def fits(self) -> bool:
+        """Whether every tile holds its share of this one call; see `leaves_out`."""
+        return self.peak_bytes <= self.target.ub_size
+
+    @property
+    def tiles_over(self) -> int:
+        """How many tiles need more memory than they have."""
+        return int(np.count_nonzero(self.tile_bytes > self.target.ub_size))
+
+    @property
+    def title(self) -> str:
+        """The call in a few words: "layer_norm 4096x768 float16 on ipu_mk2"."""
+        first = [f"{size_text(spec.shape)} {spec.dtype}" for spec in self.specs[:1]]
+        return plain(" ".join([self.op or "a call", *first, "on", label(self.target)]))
+
+    def memory_on(self, tile: int) -> dict[str, int]:
+        """The bytes of each tensor on one tile, largest first."""
+        held = [(name, int(sizes[tile])) for name, sizes in self.memory.items() if sizes[tile]]
+        return dict(sorted(held, key=lambda tensor: -tensor[1]))
+
+    def capacity_error(self) -> CapacityError:
+        """The error that running this plan raises when it does not fit."""
+        tensors = list(self.memory_on(self.worst_tile).items())[:4]
+        largest = ", ".join(f"{name} {size}" for name, size in tensors)
+        message = (
+            f"{self.title} does not fit: tile {self.worst_tile} needs {self.peak_bytes} bytes "
+            f"and {self.target.ub_size} are available (largest tensors: {largest}). {self.advice}"
+        )
+        return CapacityError(plain(message.rstrip()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plan as JSON data; per-tile figures are [repeat, value] pairs."""
+        return {
+            "version": FORMAT_VERSION,
+            "op": self.op,
+            "arguments": [{"shape": list(s.shape), "dtype": str(s.dtype)} for s in self.specs],
+            "target": label(self.target),
+            "tiles": self.target.tiles,
+            "clock_hz": self.clock_hz,
+            "timing": "estimated",
+            "cycles": self.cycles,
+            "compute_cycles": self.compute_cycles,
+            "seconds": self.seconds,
+            "balance": self.balance,
+            "assumes": self.assumes,
+            "fits": self.fits,
+            "peak_bytes": self.peak_bytes,
+            "available_bytes": self.target.ub_size,
+            "worst_tile": self.worst_tile,
+            "worst_tile_memory": self.memory_on(self.worst_tile),
+            "tiles_over": self.tiles_over,
+            "leaves_out": self.leaves_out,
+            "advice": self.advice,
+            "tiling": dict(self.tiling),
+            "breakdowns": {by: dict(cycles) for by, cycles in self.breakdowns.items()},
+            "memory": {name: runs(sizes) for name, sizes in self.memory.items()},
+            "steps": [step.to_dict() for step in self.steps],
+        }
+
+    def __repr__(self) -> str:
+        verdict = "fits" if self.fits else "does not fit"
+        return f"<Plan of {self.title}: an estimated {self.cycles} cycles, {verdict}>"

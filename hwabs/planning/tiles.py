@@ -1,0 +1,60 @@
+"""Figures that have one value for each tile."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwabs.errors import ArgumentError
+
+Counts: TypeAlias = NDArray[np.int64]
+
+PerTile: TypeAlias = float | Sequence[float] | NDArray[Any]
+"""One number for every tile, or a sequence for tiles 0, 1, ...; tiles past its end get 0."""
+
+
+def share(items: int, tiles: int) -> Counts:
+    """Deal `items` out evenly; the first tiles take one more where it does not divide."""
+    each, extra = divmod(items, tiles)
+    counts = np.full(tiles, as_counts(each))
+    counts[:extra] += 1
+    return counts
+
+
+def as_counts(values: PerTile) -> Counts:
+    """A per-tile figure as a read-only array of whole numbers; fractions round up."""
+    given = np.asarray(values)
+    if given.ndim > 1 or given.dtype.kind not in "iufO":
+        raise ArgumentError(f"a plan's figure is a number, or one for each tile; got {values!r}")
+    if given.size and not 0 <= given.min() <= given.max() < 2**62:
+        raise ArgumentError(
+            f"a plan's figures must be from 0 to 2**62; got {given.min()} to {given.max()}"
+        )
+    counts = np.array(np.ceil(given) if given.dtype.kind == "f" else given, dtype=np.int64)
+    counts.flags.writeable = False  # plans are cached and shared between calls
+    return counts
+
+
+def spread(counts: Counts, tiles: int) -> Counts:
+    """`counts` with exactly one entry for each of `tiles` tiles."""
+    if counts.size == tiles and counts.ndim:
+        return counts
+    if counts.size > tiles:
+        raise ArgumentError(f"a plan has figures for {counts.size} tiles on a target of {tiles}")
+    full = np.zeros(tiles, np.int64)
+    full[: counts.size if counts.ndim else tiles] = counts
+    full.flags.writeable = False
+    return full
+
+
+def spans(*figures: Counts) -> list[range]:
+    """The stretches of neighbouring tiles that agree in all of `figures`."""
+    changes = np.flatnonzero(np.diff(np.stack(figures)).any(axis=0)) + 1
+    edges = [0, *changes.tolist(), len(figures[0])]
+    return list(map(range, edges, edges[1:]))
+
+
+def runs(counts: Counts) -> list[list[int]]:
+    """`counts` as [repeat, value] pairs."""
+    return [[len(tiles), int(counts[tiles.start])] for tiles in spans(counts)]
