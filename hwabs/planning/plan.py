@@ -17,8 +17,8 @@ from hwabs.targets import label
 from hwabs.text import plain, size_text
 
 if TYPE_CHECKING:
-    from hwabs.arrays import ArraySpec
     from hwabs.protocols import Target
+    from hwabs.specs import ArraySpec
 
 FORMAT_VERSION = 1
 _NOTHING = as_counts(0)
