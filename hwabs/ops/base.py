@@ -17,6 +17,10 @@ class BaseOp:
 
     The signature is the reference's. Several results come as a named tuple if `outputs` gives
     its specs in one. `omitted` and `list_dtype` are optional members of any op.
+
+    `cases(target, dtype, rng)` gives `Case`s, or a mapping or pairs of a name and the arrays.
+    `bound(expected, precision, *arrays, **attrs)` gives the error allowed for each element of each
+    result, from the reference's arguments and results and the first float array's `Precision`.
     """
 
     name: str
@@ -46,6 +50,13 @@ class BaseOp:
 def run_reference(op: Any, *arrays: Array | None, **attrs: Any) -> tuple[Array, ...]:
     """An op's results for inputs of any dtype: always a tuple, computed in float64."""
     with np.errstate(all="ignore"):  # NaN and infinity are results like any other
-        wide = [a.astype(np.float64) if a is not None and is_float(a.dtype) else a for a in arrays]
-        results = op.reference(*wide, **attrs)
-    return tuple(map(np.asarray, results if isinstance(results, tuple) else (results,)))
+        results = op.reference(*map(in_float64, arrays), **attrs)
+    return tuple(map(np.asarray, as_tuple(results)))
+
+
+def in_float64(array: Array | None) -> Array | None:
+    return array.astype(np.float64) if array is not None and is_float(array.dtype) else array
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)

@@ -1,11 +1,16 @@
 """Table look-ups and the pooling of bags: sparse_embedding, pooling and embedding_pooling."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from hwabs.errors import ArgumentError
 from hwabs.ops.base import BaseOp
+from hwabs.ops.case import Case
 from hwabs.ops.checks import check_dtype, check_ids, check_pooling, check_rank, check_shape
-from hwabs.protocols import Array
+from hwabs.ops.precision import Precision
+from hwabs.protocols import Array, Target
 from hwabs.specs import ArraySpec
 
 
@@ -20,6 +25,19 @@ def _pool(values: Array, ids: Array, mode: str, min_id: int) -> Array:
     kept = (ids >= min_id)[..., None]
     total: Array = np.where(kept, values, 0.0).sum(axis=-2, dtype=np.float64)
     return total if mode == "sum" else total / np.maximum(kept.sum(axis=-2), 1)
+
+
+def _pool_bound(
+    expected: Array, precision: Precision, values: Array, ids: Array, mode: str, min_id: int
+) -> Array:
+    count = (ids >= min_id).sum(axis=-1)[..., None]
+    magnitude = _pool(np.abs(values), ids, mode, min_id)
+    # Three more steps divide, by a reciprocal or as a running mean.
+    steps = count + 3 if mode == "mean" else np.maximum(count - 1, 0)
+    error = (precision.steps(steps) + precision.extra) * magnitude + count * precision.underflow
+    if mode == "mean":  # each term's share, and 1 / count, may be rounded as a subnormal
+        error += count * (1 + magnitude) * precision.rounding * precision.smallest_normal
+    return np.where(magnitude == 0, 0.0, precision.stored(expected, error))
 
 
 def _check_table(table: ArraySpec, ids: ArraySpec) -> None:
@@ -41,6 +59,14 @@ class SparseEmbedding(BaseOp):
         _check_table(table, ids)
         return ArraySpec((*ids.shape, table.shape[1]), table.dtype)
 
+    def bound(self, expected: Array, precision: Precision, table: Array, ids: Array) -> Array:
+        return precision.flushed(np.abs(expected))
+
+    def cases(self, target: Target, dtype: np.dtype[Any], rng: object) -> Iterator[Case]:
+        from hwabs.ops.cases import lookups
+
+        return lookups.cases(target, dtype)
+
 
 class Pooling(BaseOp):
     """The mean or sum of each bag's slots whose id is min_id or more."""
@@ -60,6 +86,16 @@ class Pooling(BaseOp):
         check_pooling(mode, min_id)
         return ArraySpec((*ids.shape[:-1], values.shape[-1]), values.dtype)
 
+    def bound(
+        self, expected: Array, precision: Precision, values: Array, ids: Array, **attrs: Any
+    ) -> Array:
+        return _pool_bound(expected, precision, values, ids, **attrs)
+
+    def cases(self, target: Target, dtype: np.dtype[Any], rng: object) -> Iterator[Case]:
+        from hwabs.ops.cases import bags
+
+        return bags.pooling_cases(target, dtype)
+
 
 class EmbeddingPooling(BaseOp):
     """pooling of sparse_embedding, without the array between them."""
@@ -76,3 +112,13 @@ class EmbeddingPooling(BaseOp):
         check_rank("ids", ids, 1, "[..., K]")
         check_pooling(mode, min_id)
         return ArraySpec((*ids.shape[:-1], table.shape[1]), table.dtype)
+
+    def bound(
+        self, expected: Array, precision: Precision, table: Array, ids: Array, **attrs: Any
+    ) -> Array:
+        return _pool_bound(expected, precision, _look_up(table, ids), ids, **attrs)
+
+    def cases(self, target: Target, dtype: np.dtype[Any], rng: object) -> Iterator[Case]:
+        from hwabs.ops.cases import bags
+
+        return bags.embedding_pooling_cases(target, dtype)

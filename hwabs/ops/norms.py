@@ -1,5 +1,6 @@
 """The normalising ops: layer_norm, norm_ce and normalize."""
 
+from collections.abc import Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from hwabs.dtypes import name_of
 from hwabs.errors import ArgumentError
 from hwabs.ops.base import BaseOp
+from hwabs.ops.case import Case
 from hwabs.ops.checks import check_dtype, check_eps, check_rank, check_shape
-from hwabs.protocols import Array
+from hwabs.ops.precision import Precision
+from hwabs.protocols import Array, Target
 from hwabs.specs import ArraySpec
 
 A = TypeVar("A")
@@ -46,7 +49,73 @@ def _norm_ce(x: Array, scale: Array | None, bias: Array | None, eps: float) -> N
     return NormCEResult(y, mean, inv_std)
 
 
+def _inv_std_error(variance: Array, error: Any, eps: float, precision: Precision) -> Array:
+    """How far 1 / sqrt(variance + eps) may be off, given the variance's own error."""
+    error = error + precision.unit * (np.abs(variance) + 2 * eps) + precision.underflow
+    lowest = np.maximum(variance - error, np.minimum(variance, 0))  # a sum of squares stays >= 0
+    high, exact, low = (1 / np.sqrt(v + eps) for v in (lowest, variance, variance + error))
+    # 4 ulp are 8 units; one more adds eps, and one turns a division into a product.
+    bound = np.maximum(high - exact, exact - low) + precision.steps(10) * high
+    return np.where(np.isinf(variance), 0.0, np.where(np.isinf(high), np.inf, bound))
+
+
+def _y_bound(
+    result: NormCEResult[Array],
+    mean_error: Any,
+    inv_std_error: Array,
+    precision: Precision,
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+) -> Array:
+    mean, inv_std = result.mean[..., None], result.inv_std[..., None]
+    highest = inv_std + inv_std_error[..., None]
+    gain, shift = 1 if scale is None else np.abs(scale), 0 if bias is None else np.abs(bias)
+    centred = np.abs(x - mean)
+    # The units on |x| + |mean| let a kernel distribute inv_std, and scale too, over x - mean.
+    lost = mean_error + precision.steps(3) * (np.abs(x) + np.abs(mean)) + 2 * precision.underflow
+    error = (centred * inv_std_error[..., None] + lost * highest) * gain
+    normalised = centred * inv_std
+    scaled = normalised * gain
+    error += (precision.extra + precision.steps(3)) * (np.maximum(scaled, shift) + error)
+    # Either product may be subnormal on the way.
+    error += 2 * precision.flushed(normalised, lost * highest) * gain + precision.flushed(scaled)
+    return np.where(np.isinf(highest), np.inf, precision.stored(result.y, error))
+
+
+def _norm_ce_bound(
+    result: NormCEResult[Array],
+    precision: Precision,
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+    eps: float,
+) -> NormCEResult[Array]:
+    summing = precision.steps(x.shape[-1] + 5)
+    variance = x.var(axis=-1)
+    mean_error = summing * np.abs(x).mean(axis=-1) + 2 * precision.underflow
+    # Two passes add the square of the mean's error; Welford's method also its product with the
+    # spread. E[x²] - mean² errs in proportion to mean², which is not allowed for.
+    variance_error = summing * variance + mean_error * (np.sqrt(variance) + mean_error)
+    inv_std_error = _inv_std_error(variance, variance_error, eps, precision)
+    y = _y_bound(result, mean_error[..., None], inv_std_error, precision, x, scale, bias)
+    mean = precision.stored(result.mean, mean_error + precision.extra * np.abs(result.mean))
+    inv_std = precision.stored(result.inv_std, inv_std_error + precision.extra * result.inv_std)
+    squares = x.shape[-1] * (variance + result.mean**2)
+    outside = squares > np.finfo(np.float32).max
+    return NormCEResult(
+        np.where(outside[..., None], np.inf, y),
+        np.where(outside | np.isinf(result.mean), np.inf, mean),  # a running mean gives NaN
+        np.where(outside, np.inf, inv_std),
+    )
+
+
 class _Norm(BaseOp):
+    def cases(self, target: Target, dtype: np.dtype[Any], rng: object) -> Iterator[Case]:
+        from hwabs.ops.cases import norms
+
+        return norms.cases(target, dtype, statistics="mean" in self.signature.parameters)
+
     def omitted(self, name: str, first: ArraySpec) -> Array:
         value = np.array(1 if name == "scale" else 0).astype(first.dtype)
         return np.broadcast_to(value, first.shape[-1:])
@@ -89,6 +158,12 @@ class LayerNorm(_Norm):
         self._check(x, scale, bias, eps)
         return x
 
+    def bound(
+        self, expected: Array, precision: Precision, x: Array, *weights: Any, eps: float
+    ) -> Array:
+        scale, bias = weights
+        return _norm_ce_bound(_norm_ce(x, scale, bias, eps), precision, x, scale, bias, eps).y
+
 
 class NormCE(_Norm):
     """layer_norm that also gives each row's mean and inverse standard deviation."""
@@ -111,6 +186,12 @@ class NormCE(_Norm):
         self._check(x, scale, bias, eps)
         statistic = ArraySpec(x.shape[:-1], x.dtype)
         return NormCEResult(x, statistic, statistic)
+
+    def bound(
+        self, expected: Any, precision: Precision, x: Array, *weights: Any, eps: float
+    ) -> NormCEResult[Array]:
+        scale, bias = weights
+        return _norm_ce_bound(NormCEResult(*expected), precision, x, scale, bias, eps)
 
 
 class Normalize(_Norm):
@@ -145,3 +226,14 @@ class Normalize(_Norm):
             check_dtype(name, statistic, (name_of(statistics_dtype(x.dtype)),))
             check_shape(name, statistic, x.shape[:-1], "one value for each row of x")
         return NormalizeResult(x, mean)
+
+    def bound(
+        self, expected: Any, precision: Precision, *arrays: Any, eps: float
+    ) -> NormalizeResult[Array]:
+        x, mean, variance, scale, bias = arrays
+        y, inv_std = expected
+        error = _inv_std_error(variance, 0.0, eps, precision)
+        return NormalizeResult(
+            _y_bound(NormCEResult(y, mean, inv_std), 0.0, error, precision, x, scale, bias),
+            precision.arithmetic().stored(inv_std, error),
+        )

@@ -1,11 +1,22 @@
 """segsum: the decay matrix of state-space models such as Mamba-2."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from hwabs.ops.base import BaseOp
+from hwabs.ops.case import Case
 from hwabs.ops.checks import check_dtype, check_rank
-from hwabs.protocols import Array
+from hwabs.ops.precision import Precision
+from hwabs.protocols import Array, Target
 from hwabs.specs import ArraySpec
+
+
+def _segment_sums(x: Array) -> Array:
+    """x[j+1] + ... + x[i] at [..., i, j] below the diagonal, and 0 elsewhere."""
+    below = np.tri(x.shape[-1], k=-1, dtype=bool)
+    return np.where(below, x[..., None], 0.0).cumsum(axis=-2)
 
 
 class Segsum(BaseOp):
@@ -14,15 +25,25 @@ class Segsum(BaseOp):
     name = "segsum"
 
     def reference(self, x: Array) -> Array:
-        length = x.shape[-1]
-        y = np.zeros((*x.shape, length))
-        sums = np.zeros(x.shape)  # in row i, sums[j] is x[j+1] + ... + x[i]
-        for i in range(length):
-            sums[..., :i] += x[..., i, None]
-            y[..., i, : i + 1] = np.exp(sums[..., : i + 1])
-        return y
+        return np.tril(np.exp(_segment_sums(x)))
 
     def outputs(self, x: ArraySpec) -> ArraySpec:
         check_dtype("x", x)
         check_rank("x", x, 1, "[..., T]")
         return ArraySpec((*x.shape, x.shape[-1]), x.dtype)
+
+    def bound(self, expected: Array, precision: Precision, x: Array) -> Array:
+        sums = _segment_sums(x)
+        terms = np.subtract.outer(np.arange(x.shape[-1]), np.arange(x.shape[-1]))
+        # In any order, no partial sum passes the total of the positive or of the negative terms.
+        partial = (_segment_sums(np.abs(x)) + np.abs(sums)) / 2
+        # The two extra roundings fall on a sum or on the exponential, whichever costs more.
+        drift = precision.steps(terms + 1) * partial + precision.extra * np.maximum(partial, 1)
+        drift += 12 * precision.unit  # exp's 4 ulp, and a product of blocks
+        bound = precision.stored(expected, np.exp(sums + drift) - expected)
+        return np.where((terms > 0) & np.isfinite(sums), bound, 0.0)
+
+    def cases(self, target: Target, dtype: np.dtype[Any], rng: object) -> Iterator[Case]:
+        from hwabs.ops.cases import segsum
+
+        return segsum.cases(target, dtype)

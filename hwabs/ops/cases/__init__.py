@@ -1,0 +1,1 @@
+"""The built-in ops' conformance cases, imported only when the suite runs."""
