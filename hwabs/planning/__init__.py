@@ -1,6 +1,6 @@
 """Plans and profiles: which tile does what, in how much memory, for how many cycles."""
 
 from hwabs.planning.plan import Plan, Step
-from hwabs.planning.tiles import PerTile, share
+from hwabs.planning.tiles import PerTile, runs, share
 
-__all__ = ["PerTile", "Plan", "Step", "share"]
+__all__ = ["PerTile", "Plan", "Step", "runs", "share"]

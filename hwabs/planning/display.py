@@ -1,7 +1,98 @@
-"""What lets a plan or a profile show itself."""
+"""What lets a plan, a profile or a comparison show itself."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from rich.console import RenderableType
+
+    from hwabs.planning.charts import Chart
 
 
-class Displayed:
-    """Gives a result its text, page and notebook forms."""
+class Toned(NamedTuple):
+    """Text that is "good" news or "bad"."""
+
+    text: str
+    tone: str = ""
+
+
+@attrs.frozen
+class Fact:
+    """A headline figure."""
+
+    label: str
+    value: str
+    remark: str = ""
+    tone: str = ""
+
+
+def _as_rows(rows: Sequence[Sequence[str | Toned]]) -> list[list[Toned]]:
+    return [[Toned(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+
+
+@attrs.frozen
+class Table:
+    """Rows of text. The columns named in `words` are set to the left, and the rest as numbers."""
+
+    title: str
+    columns: Sequence[str]
+    rows: list[list[Toned]] = attrs.field(converter=_as_rows)
+    words: Sequence[str] = ()
+
+    def without_empty_columns(self) -> Table:
+        kept = [at for at in range(len(self.columns)) if any(row[at].text for row in self.rows)]
+        rows = [[row[at] for at in kept] for row in self.rows]
+        return Table(self.title, [self.columns[at] for at in kept], rows, self.words)
+
+
+def _filled(tables: Sequence[Table]) -> list[Table]:
+    return [table.without_empty_columns() for table in tables if table.rows]
+
+
+@attrs.frozen
+class Sheet:
+    """What a report says, written once for the terminal, the notebook and the page."""
+
+    title: str
+    facts: Sequence[Fact] = ()
+    tables: list[Table] = attrs.field(factory=list, converter=_filled)
+    notes: Sequence[str] = ()
+
+
+class Displayed(ABC):
+    """Gives a result its text, notebook and page forms. Their libraries load on first use."""
 
     __slots__ = ()
+
+    @abstractmethod
+    def _sheet(self) -> Sheet: ...
+
+    def _charts(self) -> list[Chart]:
+        return []
+
+    def to_html(self) -> str:
+        """One self-contained page."""
+        from hwabs.planning.charts import page
+
+        return page(self._sheet(), self._charts())
+
+    def __rich__(self) -> RenderableType:
+        from hwabs.planning.terminal import renderable
+
+        return renderable(self._sheet())
+
+    def __str__(self) -> str:
+        from hwabs.planning.terminal import text
+
+        return text(self._sheet())
+
+    def _repr_html_(self) -> str:
+        from hwabs.pages import render
+
+        return render("planning/sheet.html", base="pages/fragment.html", sheet=self._sheet())

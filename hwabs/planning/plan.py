@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
 from hwabs.errors import ArgumentError, CapacityError
-from hwabs.planning.display import Displayed
+from hwabs.planning.display import Displayed, Sheet
 from hwabs.planning.tiles import Counts, PerTile, as_counts, runs, spread
 from hwabs.targets import label
-from hwabs.text import plain, size_text
+from hwabs.text import plain
 
 if TYPE_CHECKING:
+    from hwabs.planning.charts import Chart
     from hwabs.protocols import Target
     from hwabs.specs import ArraySpec
 
@@ -64,8 +66,8 @@ class Step:
 
     @property
     def balance(self) -> float:
-        """The mean tile's busy cycles over the slowest tile's: 1 when no tile waits."""
-        return _balance([self])
+        """The mean tile's cycles over the slowest tile's: of compute, if the step has any."""
+        return _balance([self.compute_cycles if self.compute_cycles.any() else self.tile_cycles])
 
     def to_dict(self) -> dict[str, Any]:
         """The step as JSON data; per-tile figures are [repeat, value] pairs."""
@@ -85,10 +87,14 @@ class Step:
 _PER_TILE = ("compute_cycles", "overhead_cycles", "work", "bytes")
 
 
-def _balance(steps: Iterable[Step]) -> float:
-    busy = [step.tile_cycles for step in steps]
+def _balance(busy: list[Counts]) -> float:
     slowest = sum(int(cycles.max()) for cycles in busy)
     return sum(float(cycles.mean()) for cycles in busy) / slowest if slowest else 1.0
+
+
+def describe(specs: Iterable[ArraySpec]) -> list[dict[str, Any]]:
+    """A call's arrays as JSON data."""
+    return [{"shape": list(spec.shape), "dtype": str(spec.dtype)} for spec in specs]
 
 
 def _steps_on_target(steps: Iterable[Step], plan: Plan) -> tuple[Step, ...]:
@@ -161,8 +167,8 @@ class Plan(Displayed):
 
     @property
     def balance(self) -> float:
-        """Mean over slowest tile, across the steps that compute: 1 when no tile waits."""
-        return _balance(step for step in self.steps if step.compute_cycles.any())
+        """The mean tile's compute cycles over `compute_cycles`: 1 when no tile waits."""
+        return _balance([step.compute_cycles for step in self.steps])
 
     @cached_property
     def tile_bytes(self) -> Counts:
@@ -192,8 +198,15 @@ class Plan(Displayed):
     @property
     def title(self) -> str:
         """The call in a few words: "layer_norm 4096x768 float16 on ipu_mk2"."""
-        first = [f"{size_text(spec.shape)} {spec.dtype}" for spec in self.specs[:1]]
+        first = map(str, self.specs[:1])
         return plain(" ".join([self.op or "a call", *first, "on", label(self.target)]))
+
+    def timeline(self) -> list[tuple[int, Step]]:
+        """The steps that take any time, each with the cycle at which it starts."""
+        timed = [step for step in self.steps if step.cycles]
+        return list(
+            zip(accumulate((step.cycles for step in timed), initial=0), timed, strict=False)
+        )
 
     def memory_on(self, tile: int) -> dict[str, int]:
         """The bytes of each tensor on one tile, largest first."""
@@ -215,7 +228,7 @@ class Plan(Displayed):
         return {
             "version": FORMAT_VERSION,
             "op": self.op,
-            "arguments": [{"shape": list(s.shape), "dtype": str(s.dtype)} for s in self.specs],
+            "arguments": describe(self.specs),
             "target": label(self.target),
             "tiles": self.target.tiles,
             "clock_hz": self.clock_hz,
@@ -238,6 +251,22 @@ class Plan(Displayed):
             "memory": {name: runs(sizes) for name, sizes in self.memory.items()},
             "steps": [step.to_dict() for step in self.steps],
         }
+
+    def to_trace(self) -> dict[str, Any]:
+        """The steps on each tile, as JSON data that Perfetto opens."""
+        from hwabs.planning.trace import plan_trace
+
+        return plan_trace(self)
+
+    def _sheet(self) -> Sheet:
+        from hwabs.planning.plan_sheet import plan_sheet
+
+        return plan_sheet(self)
+
+    def _charts(self) -> list[Chart]:
+        from hwabs.planning.plan_charts import plan_charts
+
+        return plan_charts(self)
 
     def __repr__(self) -> str:
         verdict = "fits" if self.fits else "does not fit"

@@ -50,11 +50,17 @@ def spread(counts: Counts, tiles: int) -> Counts:
 
 def spans(*figures: Counts) -> list[range]:
     """The stretches of neighbouring tiles that agree in all of `figures`."""
-    changes = np.flatnonzero(np.diff(np.stack(figures)).any(axis=0)) + 1
-    edges = [0, *changes.tolist(), len(figures[0])]
+    if not figures:
+        return []
+    changed = np.any([figure[1:] != figure[:-1] for figure in figures], axis=0)
+    edges = [0, *(np.flatnonzero(changed) + 1).tolist(), len(figures[0])]
     return list(map(range, edges, edges[1:]))
 
 
 def runs(counts: Counts) -> list[list[int]]:
     """`counts` as [repeat, value] pairs."""
     return [[len(tiles), int(counts[tiles.start])] for tiles in spans(counts)]
+
+
+def tiles_text(tiles: range) -> str:
+    return f"tile {tiles[0]}" if len(tiles) == 1 else f"tiles {tiles[0]}-{tiles[-1]}"
