@@ -59,7 +59,8 @@ class Kernel:
         targets: Their names. By default, all those of the kernel's own plugin.
         priority: Among one plugin's kernels that accept a call, the highest wins.
         strided: Inputs may come with any strides.
-        thread_safe: If false, the core runs one call at a time.
+        unaligned: Inputs may start at any byte, as those in a memory-mapped file can.
+        thread_safe: If false, the core runs one such kernel of the plugin at a time.
         declines: `(target, *specs, **attrs)`: a reason to refuse the call, or None.
         plan: `(target, *specs, **attrs) -> Plan`.
     """
@@ -75,6 +76,7 @@ class Kernel:
         default=0, kw_only=True, validator=attrs.validators.instance_of(int)
     )
     strided: bool = attrs.field(default=False, kw_only=True)
+    unaligned: bool = attrs.field(default=False, kw_only=True)
     thread_safe: bool = attrs.field(default=True, kw_only=True)
     declines: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
     plan: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)

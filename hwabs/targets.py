@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Mapping
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -26,7 +27,9 @@ def canonical(name: str) -> str:
 
 def check_geometry(target: Target) -> None:
     for field in GEOMETRY:
-        value = getattr(target, field)
+        if isinstance(getattr(type(target), field, None), property | cached_property):
+            continue  # read from the hardware on demand, which merely loading must not start
+        value = getattr(target, field, None)
         if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
             raise ArgumentError(
                 f"{field} of target {target.name!r} must be a positive integer, got {value!r}"
@@ -80,7 +83,7 @@ def fields(target: Target) -> dict[str, Any]:
 def overrides(target: Target, base: Target | None = None) -> dict[str, Any]:
     """The fields in which a variant differs from its base."""
     base = base or getattr(target, "base", None)
-    if base is None or base is target:
+    if base is None or base is target or base.name != target.name:
         return {}
     before = fields(base)
     return {name: value for name, value in fields(target).items() if before.get(name) != value}
@@ -110,8 +113,9 @@ def variant(target: T, changes: Mapping[str, Any], name: str | None = None) -> T
             raise ArgumentError(f"target {target.name!r} has no field {field!r} to set. {hint}")
         _check_kind(target, field, current[field], value)
     identity: dict[str, Any] = {} if name is None else {"name": name}
-    if isinstance(target, TargetSpec) and name is None:
-        identity["base"] = target.base or target
+    if isinstance(target, TargetSpec):
+        is_variant = target.base is not None and target.base.name == target.name
+        identity["base"] = target.base if is_variant else target
     try:
         changed: T = _replace(target, {**changes, **identity})
     except ArgumentError:

@@ -44,6 +44,13 @@ def did_you_mean(name: str, names: Iterable[str]) -> str:
     return f"Choose from {either(map(repr, names))}." if names else "There are none."
 
 
+def looks_misspelt(name: str, names: Iterable[str]) -> bool:
+    """Whether an unknown name is too near a known one to be meant as another."""
+    from difflib import get_close_matches
+
+    return bool(get_close_matches(name, list(names), cutoff=0.8))
+
+
 def cause_text(error: BaseException) -> str:
     """An exception in one phrase, with its type unless it is one of ours."""
     return str(error) if isinstance(error, HwabsError) else f"{type(error).__name__}: {error}"

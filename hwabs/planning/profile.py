@@ -80,7 +80,7 @@ class Profile(Displayed, Sequence[Call]):
         return {"version": FORMAT_VERSION, "calls": [call.to_dict() for call in self]}
 
     def to_trace(self) -> dict[str, Any]:
-        """JSON data that Perfetto opens: the calls as measured, and each target's plans in a row."""
+        """JSON data that Perfetto opens: the measured calls, and each target's plans in turn."""
         from hwabs.planning.trace import profile_trace
 
         return profile_trace(self)

@@ -1,0 +1,3 @@
+from hwabs.cli import main
+
+main(prog_name="hwabs")

@@ -1,0 +1,113 @@
+"""What users pass, as NumPy arrays: lists, other libraries' arrays, and `out`."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from hwabs.binding import Form, Request
+from hwabs.dtypes import as_dtype, is_float
+from hwabs.errors import ArgumentError
+from hwabs.interop import NUMPY, library_of
+from hwabs.protocols import Array
+from hwabs.specs import ArraySpec
+
+# These have no dtype of their own. NumPy's float64 scalar is a float too, so types are compared.
+UNTYPED = frozenset({list, tuple, range, float, int, bool})
+
+
+def view_inputs(form: Form, values: Sequence[Any]) -> list[Any]:
+    """Each array as a NumPy view. Lists, specs and None stay as they are."""
+    return [
+        value
+        if value is None or type(value) in UNTYPED or type(value) is ArraySpec
+        else library_of(type(value)).view(name, value)
+        for name, value in zip(form.arrays, values, strict=True)
+    ]
+
+
+def convert_lists(form: Form, values: Sequence[Any], first: np.dtype[Any]) -> tuple[Any, ...]:
+    """Each list in the dtype that its argument needs when the first array's is `first`."""
+    needs = getattr(form.op, "list_dtype", lambda name, first: None)
+    return tuple(
+        _convert(name, value, needs(name, first) if position else first, first)
+        if type(value) in UNTYPED
+        else value
+        for position, (name, value) in enumerate(zip(form.arrays, values, strict=True))
+    )
+
+
+def first_dtypes(values: Sequence[Any]) -> list[np.dtype[Any]]:
+    """The first array's dtype; if it is a list, those that it could take, best first."""
+    if type(values[0]) not in UNTYPED and values[0] is not None:
+        return [as_dtype(values[0].dtype)]
+    typed = [as_dtype(value.dtype) for value in values if hasattr(value, "dtype")]
+    floats = sorted(filter(is_float, typed), key=lambda dtype: dtype.itemsize)
+    return floats[:1] or [np.dtype(np.float64), np.dtype(np.float32)]
+
+
+def _convert(name: str, value: Any, needed: np.dtype[Any] | None, first: np.dtype[Any]) -> Array:
+    for item in value if isinstance(value, list | tuple) else ():
+        if type(item) in UNTYPED:
+            break
+        NUMPY.check(name, item)
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ArgumentError(f"{name} must be a rectangular list of numbers: {error}") from error
+    if array.dtype.kind not in "biuf" and not is_float(array.dtype):
+        raise ArgumentError(f"{name} must hold real numbers of up to 64 bits, got {array.dtype}")
+    if needed is None and array.size == 0:
+        return array.astype(np.int64)  # no value says otherwise, and floats would be refused as ids
+    if needed is None and not is_float(array.dtype):
+        return array
+    return array.astype(first if needed is None else needed)
+
+
+def outs_of(out: Any) -> tuple[Any, ...]:
+    if isinstance(out, list) and out and type(out[0]) not in UNTYPED:
+        return tuple(out)
+    return () if out is None else tuple(out) if isinstance(out, tuple) else (out,)
+
+
+def out_name(position: int, count: int) -> str:
+    return "out" if count == 1 else f"out[{position}]"
+
+
+def check_outs(request: Request, outs: Sequence[ArraySpec | None]) -> None:
+    """`out` must be what the op would have allocated. None in a tuple is allocated."""
+    if len(outs) != len(request.outputs):
+        count = len(request.outputs)
+        expected = "one array" if count == 1 else f"a tuple of {count} arrays"
+        raise ArgumentError(f"{request.op}: out must be {expected}, got {len(outs)}")
+    for position, (out, result) in enumerate(zip(outs, request.outputs, strict=True)):
+        if out is not None and out != result:
+            raise ArgumentError(
+                f"{request.op}: {out_name(position, len(outs))} must have shape {result.shape} "
+                f"and dtype {result.dtype}, got {out.shape} and {out.dtype}"
+            )
+
+
+def check_writable(op: str, outs: Sequence[Array | None]) -> None:
+    for position, out in enumerate(outs):
+        if out is not None and not out.flags.writeable:
+            raise ArgumentError(f"{op}: {out_name(position, len(outs))} is read-only")
+
+
+def check_distinct(op: str, outs: Sequence[Array]) -> None:
+    """No two results, and no two elements of one, may land on the same memory."""
+    for out in outs:
+        if not out.flags.forc and overlaps_itself(out.shape, out.strides, out.itemsize):
+            raise ArgumentError(f"{op}: out has elements that share memory, as a broadcast does")
+    if any(np.shares_memory(first, second) for first, second in combinations(outs, 2)):
+        raise ArgumentError(f"{op}: the arrays of out overlap each other")
+
+
+def overlaps_itself(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bool:
+    reach = itemsize
+    for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if size > 1 and stride < reach and 0 not in shape:
+            return True
+        reach += stride * (size - 1)
+    return False

@@ -1,0 +1,78 @@
+"""Checks that need every plugin at once: name clashes, and kernels that misname an op."""
+
+from collections.abc import Mapping
+
+from hwabs.binding import Form
+from hwabs.errors import PluginError
+from hwabs.kernels import Kernel
+from hwabs.plugins import Plugin, Standing
+from hwabs.targets import canonical
+from hwabs.text import did_you_mean, looks_misspelt
+
+
+def settle(plugins: list[Plugin]) -> tuple[list[Plugin], list[tuple[str, str]]]:
+    """Fail each plugin that takes another's name or misnames an op. Also: names left to none."""
+    ops = {canonical(form.op.name): form for plugin in plugins[::-1] for form in plugin.ops}
+    owners: dict[tuple[str, str], Plugin] = {}
+    settled, contested = [], []
+    for plugin in plugins:
+        claims = _claims(plugin) if plugin.status == "loaded" else []
+        taken = [claim for claim in claims if claim in owners]
+        # Between two installed packages, picking one would change results without a word.
+        contested += [
+            claim
+            for claim in taken
+            if claim[0] in ("op", "target") and plugin.standing is Standing.INSTALLED
+            if owners[claim].standing is Standing.INSTALLED
+        ]
+        try:
+            _check_claims(plugin, claims, owners)
+            for kernel in plugin.kernels:
+                _check_kernel(plugin, kernel, ops)
+        except PluginError as error:
+            settled.append(plugin.failed(error))
+        else:
+            owners.update(dict.fromkeys(claims, plugin))
+            settled.append(plugin)
+    return settled, contested
+
+
+def _claims(plugin: Plugin) -> list[tuple[str, str]]:
+    targets = [canonical(target.name) for target in plugin.targets]
+    if targets and plugin.name not in targets:
+        targets.append(plugin.name)  # it selects the first target
+    return [
+        ("plugin", plugin.name),
+        *(("target", name) for name in targets),
+        *(("op", canonical(form.op.name)) for form in plugin.ops),
+        *(("command", name) for name in plugin.commands),
+        *(("rewriter", rewriter.name) for rewriter in plugin.rewriters),
+    ]
+
+
+def _check_claims(
+    plugin: Plugin, claims: list[tuple[str, str]], owners: Mapping[tuple[str, str], Plugin]
+) -> None:
+    for kind, name in claims:
+        if claims.count((kind, name)) > 1:
+            raise PluginError(f"plugin {plugin.name!r} gives the {kind} name {name!r} twice")
+        if owner := owners.get((kind, name)):
+            raise PluginError(
+                f"the {kind} name {name!r} is claimed by both plugin {owner.name!r} "
+                f"({owner.origin}) and plugin {plugin.name!r} ({plugin.origin})"
+            )
+
+
+def _check_kernel(plugin: Plugin, kernel: Kernel, ops: Mapping[str, Form]) -> None:
+    if not (kernel.targets or plugin.targets):
+        raise PluginError(f"its {kernel.op} kernel has no target: give hwabs_targets or targets=")
+    name = canonical(kernel.op)
+    if name not in ops:
+        if looks_misspelt(name, ops):  # any other name may be an absent plugin's op
+            raise PluginError(f"a kernel is for the unknown op {name!r}. {did_you_mean(name, ops)}")
+        return
+    arrays = ops[name].arrays
+    for argument in kernel.dtypes_by_argument(arrays[0]):
+        if argument not in arrays:
+            hint = did_you_mean(str(argument), arrays)
+            raise PluginError(f"its {name} kernel gives dtypes for no array {argument!r}. {hint}")

@@ -1,0 +1,83 @@
+"""The command line. Each command is a module here, imported only when it is run."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+import hwabs
+from hwabs.cli.options import plugin_option
+from hwabs.kernels import load
+from hwabs.registry import REGISTRY
+from hwabs.text import cause_text, did_you_mean, plain
+
+COMMANDS = (
+    "targets",
+    "ops",
+    "plugins",
+    "explain",
+    "run",
+    "conform",
+    "plan",
+    "compare",
+    "cycles",
+    "bench",
+    "new",
+)
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        try:
+            offered = REGISTRY.table().commands
+        except hwabs.ConfigError:  # help must work while the user mends the file
+            offered = {}
+        return list(dict.fromkeys([*COMMANDS, *offered]))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command: click.Command = import_module(f"hwabs.cli.{cmd_name}").command
+            return command
+        offered = REGISTRY.table().commands
+        if cmd_name not in offered:
+            hint = did_you_mean(cmd_name, self.list_commands(ctx))
+            ctx.fail(f"no such command {cmd_name!r}. {hint}")
+        return _plugin_command(cmd_name, *offered[cmd_name])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (hwabs.HwabsError, MemoryError) as error:
+            raise BadInput(plain(cause_text(error))) from error
+
+
+def _plugin_command(name: str, plugin: str, offered: Any) -> click.Command:
+    """The plugin's command, or one that says why it is broken, so that the others still list."""
+    try:
+        command = load(offered)
+        if isinstance(command, click.Command):
+            return command
+        cause = f"it must be a click command, got {command!r}"
+    except hwabs.PluginError as error:
+        cause = str(error)
+
+    def refuse(**_: Any) -> None:
+        raise hwabs.PluginError(f"command {name!r} of plugin {plugin!r} is broken: {cause}")
+
+    settings = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, settings, refuse, help=plain(f"Broken: {cause}"))
+
+
+@click.group("hwabs", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(hwabs.__version__, message="hwabs %(version)s")
+@plugin_option
+def main() -> None:
+    """Run, check and plan ops on any hardware backend.
+
+    Sizes are written 4096x768. The exit status is 0 on success, 1 for a failed check, and 2 for
+    bad usage or input.
+    """

@@ -1,0 +1,148 @@
+"""PyTorch and JAX arrays as NumPy views, and back. Neither is imported unless the user has."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from hwabs.dtypes import as_dtype
+from hwabs.errors import ArgumentError, UnsupportedError
+from hwabs.protocols import Array
+from hwabs.specs import ArraySpec
+
+
+class Library:
+    """NumPy, and whatever else `numpy.asarray` takes. Subclasses stand for other libraries."""
+
+    def is_on_host(self, array: Any) -> bool:
+        return not hasattr(array, "__cuda_array_interface__")
+
+    def check(self, name: str, array: Any) -> None:
+        """Refuse an array that carries more than its values."""
+        masked = sys.modules.get("numpy.ma")
+        if masked and isinstance(array, masked.MaskedArray):
+            raise ArgumentError(f"{name} is a masked array, whose mask would be ignored; fill it")
+
+    def view(self, name: str, array: Any) -> Array:
+        """The array's values, in place where the library allows that."""
+        self.check(name, array)
+        if not self.is_on_host(array):
+            raise _unreachable(name, array)
+        return np.asarray(array)
+
+    def describe(self, array: Any) -> Any:
+        """The array's spec if that can be had without its values, and otherwise the array."""
+        return array
+
+    def view_to_write(self, name: str, array: Any) -> Array:
+        if not isinstance(array, np.ndarray):
+            kind = type(array).__name__
+            raise ArgumentError(f"{name} must be a NumPy array or a torch tensor, got {kind}")
+        return self.view(name, array)
+
+    def mark_written(self, array: Any) -> None:
+        pass
+
+    def wrap(self, result: Array, like: Any) -> Any:
+        return result
+
+
+class Torch(Library):
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+
+    def is_on_host(self, array: Any) -> bool:
+        return bool(array.is_cpu)
+
+    def needs_gradients(self, array: Any) -> bool:
+        if array.requires_grad and self.torch.is_grad_enabled():
+            return True
+        forward = self.torch.autograd.forward_ad
+        return forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
+
+    def check(self, name: str, array: Any) -> None:
+        if self.needs_gradients(array):
+            raise ArgumentError(
+                f"{name} requires gradients, which hwabs does not compute; "
+                "call it under torch.no_grad(), or detach the tensor"
+            )
+
+    def view(self, name: str, array: Any) -> Array:
+        self.check(name, array)
+        if not array.is_cpu:
+            raise _unreachable(name, array)
+        try:
+            if array.dtype is self.torch.bfloat16:  # which torch will not give to NumPy
+                array = array.resolve_neg().view(self.torch.int16)
+                return np.asarray(array.numpy()).view(as_dtype("bfloat16"))
+            view: Array = array.numpy(force=array.is_neg())
+        except (TypeError, RuntimeError) as error:
+            raise ArgumentError(f"{name} must be a plain dense tensor: {error}") from error
+        return view
+
+    def describe(self, array: Any) -> ArraySpec:
+        return ArraySpec(array.shape, str(array.dtype).removeprefix("torch."))
+
+    def view_to_write(self, name: str, array: Any) -> Array:
+        if array.is_neg():
+            raise ArgumentError(f"{name} must not be a lazily negated tensor")
+        return self.view(name, array)
+
+    def mark_written(self, array: Any) -> None:
+        self.torch.autograd.graph.increment_version(array)
+
+    def wrap(self, result: Array, like: Any) -> Any:
+        if result.dtype.kind == "V":
+            return self.torch.from_numpy(result.view(np.int16)).view(self.torch.bfloat16)
+        return self.torch.from_numpy(result)
+
+
+class Jax(Library):
+    def __init__(self, jax: Any) -> None:
+        self.jax = jax
+
+    def is_on_host(self, array: Any) -> bool:
+        return next(iter(array.sharding.device_set)).platform == "cpu"  # type: ignore[no-any-return]
+
+    def view_to_write(self, name: str, array: Any) -> Array:
+        raise ArgumentError(f"{name} is a JAX array, which is read-only; use the result instead")
+
+    def wrap(self, result: Array, like: Any) -> Any:
+        device = min(like.sharding.device_set, key=lambda device: device.id)
+        if result.dtype == np.float64:
+            with self.jax.enable_x64(True):  # or JAX would narrow it without a word
+                return self.jax.device_put(result, device, may_alias=True)
+        return self.jax.device_put(result, device, may_alias=True)
+
+
+class JaxTracer(Jax):
+    """An array inside `jax.jit` or the like, whose values do not exist yet."""
+
+    def is_on_host(self, array: Any) -> bool:
+        return True
+
+    def view(self, name: str, array: Any) -> Array:
+        return np.broadcast_to(np.zeros((), array.dtype), array.shape)
+
+
+NUMPY = Library()
+
+
+@lru_cache(maxsize=64)
+def library_of(kind: type) -> Library:
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        return Torch(torch)
+    if jax := sys.modules.get("jax"):
+        if issubclass(kind, jax.core.Tracer):
+            return JaxTracer(jax)
+        if issubclass(kind, jax.Array):
+            return Jax(jax)
+    return NUMPY
+
+
+def _unreachable(name: str, array: Any) -> UnsupportedError:
+    return UnsupportedError(
+        f"{name} is on the device {getattr(array, 'device', 'of a GPU')}, which the target cannot "
+        "reach; move it to the CPU, or use a target that owns that device"
+    )

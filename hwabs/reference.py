@@ -1,0 +1,37 @@
+"""The `reference` target: each op's float64 definition, rounded once to the result's dtype."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hwabs.binding import Form
+from hwabs.kernels import Kernel
+from hwabs.ops import BUILT_IN
+from hwabs.ops.base import run_reference
+from hwabs.plugins import Plugin, Standing
+from hwabs.protocols import Array, Op, Target
+from hwabs.specs import ArraySpec
+from hwabs.targets import TargetSpec
+
+REFERENCE = TargetSpec("reference", description="each op's definition, in float64 NumPy")
+
+
+def core_plugin() -> Plugin:
+    ops = tuple(map(Form.of, BUILT_IN))
+    return Plugin("core", "hwabs", Standing.BUILT_IN, targets=(REFERENCE,), ops=ops)
+
+
+def reference_kernel(op: Op) -> Kernel:
+    return Kernel(op.name, prepare=partial(prepare, op), strided=True)
+
+
+def prepare(op: Op, target: Target, /, *specs: ArraySpec, **attrs: Any) -> Callable[..., None]:
+    def launch(*operands: Array) -> None:
+        results = run_reference(op, *operands[: len(specs)], **attrs)
+        with np.errstate(all="ignore"):  # too large for the dtype is infinity, not a warning
+            for out, result in zip(operands[len(specs) :], results, strict=True):
+                out[...] = result
+
+    return launch

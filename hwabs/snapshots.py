@@ -1,0 +1,95 @@
+"""Carrying this process's plugins and settings into a fresh process."""
+
+import pickle
+import sys
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import attrs
+import cloudpickle
+
+from hwabs.config import Config
+from hwabs.errors import PluginError
+from hwabs.plugins import Plugin, Standing
+from hwabs.registry import REGISTRY, register
+from hwabs.text import cause_text
+
+
+@attrs.frozen
+class Snapshot:
+    """Plain data: the standard `pickle` can carry it."""
+
+    config: Config
+    search_path: list[str]
+    names: frozenset[str]  # of every plugin, so that unregistered ones stay out
+    registered: dict[str, bytes | PluginError]
+
+
+def snapshot() -> Snapshot:
+    with REGISTRY.lock:
+        table = REGISTRY.table()
+        registered = {name: _pack(source) for name, source in REGISTRY.sources.items()}
+        found = (p.name for p in table.plugins if p.standing is not Standing.REGISTERED)
+        return Snapshot(table.config, list(sys.path), frozenset(found), registered)
+
+
+def restore(taken: Snapshot) -> None:
+    """Load the same plugins here. One that cannot travel fails alone, with its cause."""
+    sys.path[:] = taken.search_path
+    REGISTRY.reset(taken.config)
+    for plugin in REGISTRY.table().plugins:
+        if plugin.name not in taken.names:
+            REGISTRY.unregister(plugin.name)
+    for name, packed in taken.registered.items():
+        if name in REGISTRY.sources:  # an installed plugin has registered it again
+            continue
+        plugin = Plugin(name, "hwabs.register", Standing.REGISTERED)
+        try:
+            if isinstance(packed, PluginError):
+                raise packed
+            register(pickle.loads(packed), name)
+        except Exception as error:
+            REGISTRY.add(plugin.failed(error))
+
+
+def dumps(value: object) -> bytes:
+    """Pickle closures and all. What a fresh process could not import is sent by value."""
+    unreachable = [m for name, m in list(sys.modules.items()) if _is_unreachable(name, m)]
+    added = [
+        m for m in unreachable if m.__name__ not in cloudpickle.list_registry_pickle_by_value()
+    ]
+    for module in added:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(value))
+    finally:
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_unreachable(name: str, module: Any) -> bool:
+    """Whether a top-level module was loaded from a place that is not on the search path."""
+    if "." in name or name == "__main__" or type(module) is not ModuleType:
+        return False
+    if module.__name__ != name or name in sys.stdlib_module_names:
+        return False
+    if not (vars(module).get("__file__") or ".py").endswith(".py"):
+        return False
+    return not any(finder.find_spec(name, None) for finder in sys.meta_path)
+
+
+def _pack(source: object) -> bytes | PluginError:
+    if isinstance(source, ModuleType):  # as a module, `__main__` would name the worker's own
+        hooks = {name: hook for name, hook in vars(source).items() if _is_hook(hook)}
+        source = SimpleNamespace(**hooks)
+    try:
+        return dumps(source)
+    except Exception as error:
+        return PluginError(
+            f"it cannot be sent to another process ({cause_text(error)}); "
+            "put it in a module or file of its own"
+        )
+
+
+def _is_hook(value: object) -> bool:
+    return callable(value) and isinstance(getattr(value, "hwabs_impl", None), dict)

@@ -1,0 +1,41 @@
+"""Calls made inside `jax.jit` and the like: they run as a callback when the values exist."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+
+from hwabs.binding import Request
+from hwabs.errors import ArgumentError
+
+
+def call_traced(
+    request: Request,
+    run: Callable[[tuple[Any, ...]], Any],
+    arrays: Sequence[Any],
+    views: Sequence[Any],
+    out: Any,
+) -> Any:
+    """`views` are `arrays` in NumPy, with a placeholder for each traced one."""
+    if out is not None:
+        raise ArgumentError(f"{request.op}: out cannot be used inside a JAX transformation")
+    traced = {n: array for n, array in enumerate(arrays) if isinstance(array, jax.core.Tracer)}
+    results = [jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in request.outputs]
+
+    def on_host(known: dict[int, Any]) -> list[Any]:
+        # Constants do not pass through JAX, which would narrow 64-bit ids.
+        found = run(tuple(np.asarray(known[n]) if n in known else v for n, v in enumerate(views)))
+        return list(found) if isinstance(found, tuple) else [found]
+
+    @jax.custom_jvp
+    def callback(traced: dict[int, Any]) -> Any:
+        return jax.pure_callback(on_host, results, traced, vmap_method="sequential")
+
+    @callback.defjvp
+    def refuse_gradients(primals: Any, tangents: Any) -> NoReturn:
+        raise ArgumentError(
+            f"{request.op} has no gradient in hwabs; pass its arrays through jax.lax.stop_gradient"
+        )
+
+    return request.pack(callback(traced))
