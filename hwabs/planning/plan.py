@@ -99,10 +99,12 @@ def describe(specs: Iterable[ArraySpec]) -> list[dict[str, Any]]:
 
 def _steps_on_target(steps: Iterable[Step], plan: Plan) -> tuple[Step, ...]:
     def on_target(step: Step) -> Step:
-        figures: dict[str, Any] = {
-            name: spread(getattr(step, name), plan.target.tiles) for name in _PER_TILE
+        short: dict[str, Any] = {
+            name: spread(figure, plan.target.tiles)
+            for name in _PER_TILE
+            if (figure := getattr(step, name)).shape != (plan.target.tiles,)
         }
-        return attrs.evolve(step, **figures)
+        return attrs.evolve(step, **short) if short else step
 
     return tuple(map(on_target, steps))
 

@@ -82,7 +82,7 @@ def _balance(plan: Plan) -> Chart:
     drawn.add_bar(x=_centres(stretches), y=_at(stretches, cycles), **bars)
     _add_level(drawn, plan, float(cycles.mean()), f"mean: {cycles.mean():,.0f}", colour(1))
     _add_level(drawn, plan, plan.compute_cycles, f"the call: {plan.compute_cycles:,}", NEUTRAL)
-    caption = f"The mean tile computes for {plan.balance:.0%} of the call's compute cycles."
+    caption = f"The mean tile computes for {plan.balance:.1%} of the call's compute cycles."
     return Chart("Tile balance", caption, drawn)
 
 

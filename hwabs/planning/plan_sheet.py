@@ -38,7 +38,7 @@ def _facts(plan: Plan) -> list[Fact]:
         Fact("Fits", verdict(plan.fits).text, memory, verdict(plan.fits).tone),
         Fact("Estimated cycles", f"{plan.cycles:,}", f"{plan.compute_cycles:,} of them compute"),
         Fact("Estimated time", seconds_text(plan.seconds), f"at {plan.clock_hz / 1e9:.3g} GHz"),
-        Fact("Tile balance", f"{plan.balance:.0%}", f"{working:,} of {tiles:,} tiles compute"),
+        Fact("Tile balance", f"{plan.balance:.1%}", f"{working:,} of {tiles:,} tiles compute"),
     ]
 
 
@@ -59,7 +59,7 @@ def _step(step: Step) -> list[str]:
         bytes_text(step.bytes.sum(dtype=float)) if step.bytes.any() else "",
         f"{step.compute_cycles.max():,}" if step.compute_cycles.any() else "",
         f"{step.cycles:,}",
-        f"{step.balance:.0%}",
+        f"{step.balance:.1%}",
     ]
 
 

@@ -31,21 +31,19 @@ def as_counts(values: PerTile) -> Counts:
         raise ArgumentError(
             f"a plan's figures must be from 0 to 2**62; got {given.min()} to {given.max()}"
         )
-    counts = np.array(np.ceil(given) if given.dtype.kind == "f" else given, dtype=np.int64)
+    whole = np.ceil(given) if given.dtype.kind == "f" else given
+    counts = np.array(whole, np.int64, copy=True if given.flags.writeable else None)
     counts.flags.writeable = False  # plans are cached and shared between calls
     return counts
 
 
 def spread(counts: Counts, tiles: int) -> Counts:
     """`counts` with exactly one entry for each of `tiles` tiles."""
-    if counts.size == tiles and counts.ndim:
-        return counts
+    if counts.ndim == 0:
+        return np.broadcast_to(counts, tiles)
     if counts.size > tiles:
         raise ArgumentError(f"a plan has figures for {counts.size} tiles on a target of {tiles}")
-    full = np.zeros(tiles, np.int64)
-    full[: counts.size if counts.ndim else tiles] = counts
-    full.flags.writeable = False
-    return full
+    return as_counts(np.pad(counts, (0, tiles - counts.size))) if counts.size < tiles else counts
 
 
 def spans(*figures: Counts) -> list[range]:
