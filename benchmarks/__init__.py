@@ -1,0 +1,1 @@
+"""hwabs beside its peers. `python -m benchmarks --help` lists the suites."""

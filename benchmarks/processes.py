@@ -1,0 +1,95 @@
+"""The parts of the interface suite that need a new process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import attrs
+import psutil
+
+import hwabs
+from benchmarks.agreement import as_tuple
+from benchmarks.cases import BAGS, OPS, Case
+from benchmarks.figures import Figure, timed_pair
+from hwabs.text import bytes_text
+
+_FIRST_CALL = """
+import hwabs, numpy as np
+x, ids = np.ones((8, 64), "float32"), np.ones((8, 4), "int64")
+arguments = {
+    "normalize": (x, x[:, 0], x[:, 0]),
+    "pooling": (x.reshape(8, 4, 16), ids),
+    "sparse_embedding": (x, ids),
+    "embedding_pooling": (x, ids),
+}
+hwabs.%(op)s(*arguments.get("%(op)s", (x,)))
+"""
+
+
+def _python(*arguments: str, **environment: str) -> Callable[[], object]:
+    command, env = [sys.executable, *arguments], os.environ | environment
+    return partial(subprocess.run, command, env=env, check=True, stdout=subprocess.DEVNULL)
+
+
+def _once(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def start() -> Iterator[Figure]:
+    """Whole processes, Python's own start included."""
+    numpy = ("import numpy", _python("-c", "import numpy"))
+    yield timed_pair("import hwabs", _python("-c", "import hwabs"), *numpy, 1.5, rounds=7)
+    for words in ("--version", "--help", "targets", "plan layer_norm 4096x768 --target ipu_mk2"):
+        yield timed_pair(f"hwabs {words}", _python("-m", "hwabs", *words.split()), *numpy)
+
+
+def first_call() -> Iterator[Figure]:
+    """A whole process that makes one call."""
+    for op in OPS:
+        with tempfile.TemporaryDirectory() as cache:
+            run = _python("-c", _FIRST_CALL % {"op": op}, NUMBA_CACHE_DIR=cache)
+            yield Figure(f"{op}, empty compile cache", _once(run), most=3)
+            yield Figure(f"{op}, warm compile cache", min(_once(run), _once(run)), most=0.7)
+
+
+def conform() -> Iterator[Figure]:
+    """The whole command, with a warm compile cache."""
+    for level in ("quick", "standard"):
+        words = f"conform --target cpu --level {level}"
+        run = _python("-m", "hwabs", *words.split())
+        yield Figure(f"hwabs {words}", min(_once(run), _once(run)))
+
+
+def scaling() -> Iterator[Figure]:
+    """Time and memory at ten times the size. Both sizes are too large for any cache."""
+    for op in OPS:
+        shape = (4096, 50, 64) if op in BAGS else (200, 256) if op == "segsum" else (16384, 768)
+        usual = Case(op, shape)
+        larger = attrs.evolve(usual, shape=(shape[0] * 10, *shape[1:]))
+        function = getattr(hwabs, op)
+        calls = (partial(function, *case.arrays()) for case in (larger, usual))
+        yield timed_pair(larger.call, next(calls), "a tenth of it", next(calls))
+        with ProcessPoolExecutor(1, get_context("spawn")) as child:
+            growth, results = child.submit(_memory_of, larger).result()
+        yield Figure("  peak memory", growth, "its results", results, text=bytes_text)
+
+
+def _memory_of(case: Case) -> tuple[int, int]:
+    """How far a call raises the process's peak memory, and the size of its results. Linux only."""
+    function = getattr(hwabs, case.op)
+    function(*attrs.evolve(case, shape=(case.shape[0] // 100, *case.shape[1:])).arrays())
+    arrays = case.arrays()
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from the present size
+    before = psutil.Process().memory_info().rss
+    results = as_tuple(function(*arrays))
+    peak_kib = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return int(peak_kib) * 1024 - before, sum(result.nbytes for result in results)
