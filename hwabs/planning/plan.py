@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -24,6 +24,21 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _NOTHING = as_counts(0)
+
+
+class MainMemory(NamedTuple):
+    """The bytes that a call needs in memory that all tiles share, and the bytes there are."""
+
+    needed: int
+    available: int
+
+    @property
+    def fits(self) -> bool:
+        return self.needed <= self.available
+
+
+def _as_main_memory(sizes: tuple[int, int] | None) -> MainMemory | None:
+    return None if sizes is None else MainMemory(*map(int, sizes))
 
 
 @attrs.frozen(eq=False)
@@ -123,6 +138,7 @@ class Plan(Displayed):
         memory: By tensor or buffer, the bytes that it takes on each tile. All count as live at
             once, so name a reused buffer once.
         clock_hz: The tiles' clock, which turns cycles into seconds.
+        main_memory: The bytes needed and available off the tiles, if the operands live there.
         tiling: The backend's own decisions, as JSON data.
         breakdowns: Tables of cycles, such as {"pipe": {"V": 900, "MTE2": 300}}.
         leaves_out: What `peak_bytes` and `fits` do not count.
@@ -139,6 +155,9 @@ class Plan(Displayed):
         converter=attrs.Converter(_memory_on_target, takes_self=True)
     )
     clock_hz: float = attrs.field(kw_only=True)
+    main_memory: MainMemory | None = attrs.field(
+        default=None, converter=_as_main_memory, kw_only=True
+    )
     tiling: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
     breakdowns: Mapping[str, Mapping[str, int]] = attrs.field(factory=dict, kw_only=True)
     leaves_out: str = attrs.field(default="", kw_only=True)
@@ -189,8 +208,8 @@ class Plan(Displayed):
 
     @property
     def fits(self) -> bool:
-        """Whether every tile holds its share of this one call; see `leaves_out`."""
-        return self.peak_bytes <= self.target.ub_size
+        """Whether every tile, and main memory, holds its share of this call; see `leaves_out`."""
+        return not self.tiles_over and (self.main_memory is None or self.main_memory.fits)
 
     @property
     def tiles_over(self) -> int:
@@ -217,12 +236,19 @@ class Plan(Displayed):
 
     def capacity_error(self) -> CapacityError:
         """The error that running this plan raises when it does not fit."""
-        tensors = list(self.memory_on(self.worst_tile).items())[:4]
-        largest = ", ".join(f"{name} {size}" for name, size in tensors)
-        message = (
-            f"{self.title} does not fit: tile {self.worst_tile} needs {self.peak_bytes} bytes "
-            f"and {self.target.ub_size} are available (largest tensors: {largest}). {self.advice}"
-        )
+        reasons = []
+        if self.tiles_over:
+            tensors = list(self.memory_on(self.worst_tile).items())[:4]
+            largest = ", ".join(f"{name} {size}" for name, size in tensors)
+            reasons.append(
+                f"tile {self.worst_tile} needs {self.peak_bytes} bytes and "
+                f"{self.target.ub_size} are available (largest tensors: {largest})"
+            )
+        if (main := self.main_memory) and not main.fits:
+            reasons.append(
+                f"it needs {main.needed} bytes of main memory and {main.available} are available"
+            )
+        message = f"{self.title} does not fit: {'; '.join(reasons)}. {self.advice}"
         return CapacityError(plain(message.rstrip()))
 
     def to_dict(self) -> dict[str, Any]:
@@ -246,6 +272,7 @@ class Plan(Displayed):
             "worst_tile": self.worst_tile,
             "worst_tile_memory": self.memory_on(self.worst_tile),
             "tiles_over": self.tiles_over,
+            "main_memory": self.main_memory and self.main_memory._asdict(),
             "leaves_out": self.leaves_out,
             "advice": self.advice,
             "tiling": dict(self.tiling),

@@ -28,7 +28,7 @@ def _memory(plan: Plan) -> Chart:
         y=[plan.peak_bytes / 1024],
         name=f"worst: tile {plan.worst_tile}, {plan.peak_bytes:,} bytes",
         mode="markers",
-        marker={"symbol": "diamond", "size": 11, "color": NEUTRAL if plan.fits else BAD},
+        marker={"symbol": "diamond", "size": 11, "color": BAD if plan.tiles_over else NEUTRAL},
         cliponaxis=False,
         hoverinfo="name",
     )

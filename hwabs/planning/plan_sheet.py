@@ -31,8 +31,10 @@ def verdict(fits: bool) -> Toned:
 def _facts(plan: Plan) -> list[Fact]:
     tiles, limit = plan.target.tiles, plan.target.ub_size
     memory = f"tile {plan.worst_tile} needs {plan.peak_bytes:,} of {limit:,} bytes"
-    if not plan.fits:
+    if plan.tiles_over:
         memory += f"; over on {plan.tiles_over:,} of {tiles:,} tiles"
+    if main := plan.main_memory:
+        memory += f"; main memory needs {bytes_text(main.needed)} of {bytes_text(main.available)}"
     working = np.count_nonzero(sum(step.compute_cycles for step in plan.steps))
     return [
         Fact("Fits", verdict(plan.fits).text, memory, verdict(plan.fits).tone),
@@ -70,7 +72,10 @@ def _memory(plan: Plan) -> Table:
         return [Toned(text, tone) for text in (name, f"{size:,}", f"{size / limit:.1%}")]
 
     rows = [line(name, size) for name, size in plan.memory_on(plan.worst_tile).items()]
-    rows += [line("total", plan.peak_bytes, verdict(plan.fits).tone), line("limit", limit)]
+    rows += [
+        line("total", plan.peak_bytes, verdict(not plan.tiles_over).tone),
+        line("limit", limit),
+    ]
     title = f"Memory on the worst tile, {plan.worst_tile}"
     return Table(title, ["tensor", "bytes", "of limit"], rows, words=["tensor"])
 

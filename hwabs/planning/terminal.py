@@ -31,7 +31,8 @@ def _parts(sheet: Sheet) -> Iterator[RenderableType]:
     for fact in sheet.facts:
         remark = f" ({fact.remark})" if fact.remark else ""
         facts.add_row(_text(fact.label), _text(fact.value, _STYLES[fact.tone]) + _text(remark))
-    yield facts
+    if sheet.facts:
+        yield facts
     for content in sheet.tables:
         yield ""
         if content.title:

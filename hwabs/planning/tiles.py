@@ -1,5 +1,6 @@
 """Figures that have one value for each tile."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 from hwabs.errors import ArgumentError
 
-Counts: TypeAlias = NDArray[np.int64]
+Counts: TypeAlias = NDArray[Any]  # of int64, or of Python's integers where those could overflow
+_SAFE_TO_ADD = 2**48
 
 PerTile: TypeAlias = float | Sequence[float] | NDArray[Any]
 """One number for every tile, or a sequence for tiles 0, 1, ...; tiles past its end get 0."""
@@ -27,12 +29,14 @@ def as_counts(values: PerTile) -> Counts:
     given = np.asarray(values)
     if given.ndim > 1 or given.dtype.kind not in "iufO":
         raise ArgumentError(f"a plan's figure is a number, or one for each tile; got {values!r}")
-    if given.size and not 0 <= given.min() <= given.max() < 2**62:
-        raise ArgumentError(
-            f"a plan's figures must be from 0 to 2**62; got {given.min()} to {given.max()}"
-        )
-    whole = np.ceil(given) if given.dtype.kind == "f" else given
-    counts = np.array(whole, np.int64, copy=True if given.flags.writeable else None)
+    least, most = given.min(initial=0), given.max(initial=0)
+    if not 0 <= least <= most < math.inf:
+        raise ArgumentError(f"a plan's figures must be finite and not negative; got {values!r}")
+    if most < _SAFE_TO_ADD:
+        whole = np.ceil(given.astype(float)) if given.dtype.kind in "fO" else given
+        counts = np.array(whole, np.int64, copy=True if given.flags.writeable else None)
+    else:
+        counts = np.array(np.frompyfunc(math.ceil, 1, 1)(given), object)
     counts.flags.writeable = False  # plans are cached and shared between calls
     return counts
 
@@ -43,7 +47,8 @@ def spread(counts: Counts, tiles: int) -> Counts:
         return np.broadcast_to(counts, tiles)
     if counts.size > tiles:
         raise ArgumentError(f"a plan has figures for {counts.size} tiles on a target of {tiles}")
-    return as_counts(np.pad(counts, (0, tiles - counts.size))) if counts.size < tiles else counts
+    idle = np.zeros(tiles - counts.size, np.int64)
+    return as_counts(np.concatenate([counts, idle])) if idle.size else counts
 
 
 def spans(*figures: Counts) -> list[range]:
