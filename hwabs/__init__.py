@@ -1,6 +1,7 @@
 """A hardware-backend layer: pluggable targets, one dispatcher and one conformance suite."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from hwabs.dispatcher import dispatch
@@ -98,6 +99,8 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
     def __getattr__(name: str) -> Any:
         if name == "torch":
+            if find_spec("torch") is None:
+                raise AttributeError("hwabs.torch needs PyTorch: install hwabs's [torch] extra")
             return import_module("hwabs.torch")
         if name in _LAZY:
             return getattr(import_module(_LAZY[name]), name)

@@ -1,6 +1,6 @@
 """What users pass, as NumPy arrays: lists, other libraries' arrays, and `out`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -71,6 +71,28 @@ def outs_of(out: Any) -> tuple[Any, ...]:
     return () if out is None else tuple(out) if isinstance(out, tuple) else (out,)
 
 
+def view_outs(outs: Sequence[Any]) -> tuple[Any, ...]:
+    """Each array of `out` as a NumPy view. Specs and None stay as they are."""
+    return tuple(
+        out
+        if out is None or type(out) is ArraySpec
+        else library_of(type(out)).view_to_write(out_name(position, len(outs)), out)
+        for position, out in enumerate(outs)
+    )
+
+
+def hand_back(results: Any, outs: Sequence[Any], wrap: Callable[[Any], Any]) -> Any:
+    """The caller's own `out` objects, and new results as `wrap` makes them."""
+    parts = list(results) if isinstance(results, tuple) else [results]
+    for position, out in enumerate(outs or [None] * len(parts)):
+        if out is None:
+            parts[position] = wrap(parts[position])
+        else:
+            library_of(type(out)).mark_written(out)
+            parts[position] = out
+    return tuple.__new__(type(results), parts) if isinstance(results, tuple) else parts[0]
+
+
 def out_name(position: int, count: int) -> str:
     return "out" if count == 1 else f"out[{position}]"
 
@@ -91,7 +113,7 @@ def check_outs(request: Request, outs: Sequence[ArraySpec | None]) -> None:
 
 def check_writable(op: str, outs: Sequence[Array | None]) -> None:
     for position, out in enumerate(outs):
-        if out is not None and not out.flags.writeable:
+        if isinstance(out, np.ndarray) and not out.flags.writeable:
             raise ArgumentError(f"{op}: {out_name(position, len(outs))} is read-only")
 
 

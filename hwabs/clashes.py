@@ -72,7 +72,8 @@ def _check_kernel(plugin: Plugin, kernel: Kernel, ops: Mapping[str, Form]) -> No
             raise PluginError(f"a kernel is for the unknown op {name!r}. {did_you_mean(name, ops)}")
         return
     arrays = ops[name].arrays
-    for argument in kernel.dtypes_by_argument(arrays[0]):
+    strided = () if isinstance(kernel.strided, bool) else kernel.strided
+    for argument in (*kernel.dtypes_by_argument(arrays[0]), *strided):
         if argument not in arrays:
             hint = did_you_mean(str(argument), arrays)
-            raise PluginError(f"its {name} kernel gives dtypes for no array {argument!r}. {hint}")
+            raise PluginError(f"its {name} kernel names the unknown array {argument!r}. {hint}")

@@ -50,7 +50,7 @@ def _input(
     if spec is None:
         return None
     if placement and placement.spec == spec:
-        if route.offer.kernel.strided or _is_contiguous(placement):
+        if route.takes_strided(position) or _is_contiguous(placement):
             return array
     elif array is None:
         return _filler(device, route, position, spec)

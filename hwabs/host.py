@@ -10,10 +10,8 @@ import numpy as np
 
 from hwabs.allocation import allocator
 from hwabs.arrays import check_distinct
-from hwabs.kernels import Kernel
 from hwabs.protocols import Array
 from hwabs.routes import Route
-from hwabs.specs import ArraySpec
 
 Operands = tuple[Any, ...]  # the op's arrays, then those of `out` if it was given
 Runner = Callable[[Operands], Any]
@@ -49,18 +47,12 @@ def _converter(route: Route, position: int, array: Array | None) -> Callable[[An
         filler = _copy(allocator(spec), route.request.fillers[position])
         filler.flags.writeable = False  # every later call gets it too
         return lambda _: filler
-    if _is_fit_for(route.offer.kernel, array, spec):
-        return None
-    return partial(_copy, allocator(spec))
-
-
-def _is_fit_for(kernel: Kernel, array: Array, spec: ArraySpec) -> bool:
-    flags = array.flags
-    return (
+    is_usable = (
         array.dtype == spec.dtype
-        and (flags.aligned or kernel.unaligned)
-        and (flags.c_contiguous or kernel.strided)
+        and (array.flags.aligned or route.offer.kernel.unaligned)
+        and (array.flags.c_contiguous or route.takes_strided(position))
     )
+    return None if is_usable else partial(_copy, allocator(spec))
 
 
 def _copy(allocate: Callable[[], Array], array: Array) -> Array:

@@ -14,10 +14,15 @@ Function = Callable[..., Any] | str
 DtypeNames = tuple[str, ...]
 
 
+def _listed(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
 def _as_names(dtypes: Any) -> DtypeNames:
-    listed = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
     # Looking "bfloat16" up would import ml_dtypes in every process that loads the plugin.
-    names = tuple(d if isinstance(d, str) and d in FLOATS else as_dtype(d).name for d in listed)
+    names = tuple(
+        d if isinstance(d, str) and d in FLOATS else as_dtype(d).name for d in _listed(dtypes)
+    )
     if not names:
         raise ArgumentError("a kernel's dtypes must name at least one dtype")
     return names
@@ -32,10 +37,11 @@ def _as_dtypes(dtypes: Any) -> DtypeNames | dict[str, DtypeNames] | None:
 def _as_targets(targets: Any) -> tuple[str, ...] | None:
     if targets is None:
         return None
-    listed = (
-        targets if isinstance(targets, Iterable) and not isinstance(targets, str) else [targets]
-    )
-    return tuple(target if isinstance(target, str) else target.name for target in listed)
+    return tuple(target if isinstance(target, str) else target.name for target in _listed(targets))
+
+
+def _as_strided(strided: bool | str | Iterable[str]) -> bool | tuple[str, ...]:
+    return strided if isinstance(strided, bool) else tuple(_listed(strided))
 
 
 def _is_function(kernel: "Kernel", field: "attrs.Attribute[Any]", value: object) -> None:
@@ -58,7 +64,7 @@ class Kernel:
         dtypes: Those of the first array, or a mapping by argument name. Any, if None.
         targets: Their names. By default, all those of the kernel's own plugin.
         priority: Among one plugin's kernels that accept a call, the highest wins.
-        strided: Inputs may come with any strides.
+        strided: Inputs may come with any strides: all of them, or those named.
         unaligned: Inputs may start at any byte, as those in a memory-mapped file can.
         thread_safe: If false, the core runs one such kernel of the plugin at a time.
         declines: `(target, *specs, **attrs)`: a reason to refuse the call, or None.
@@ -75,7 +81,9 @@ class Kernel:
     priority: int = attrs.field(
         default=0, kw_only=True, validator=attrs.validators.instance_of(int)
     )
-    strided: bool = attrs.field(default=False, kw_only=True)
+    strided: bool | tuple[str, ...] = attrs.field(
+        default=False, kw_only=True, converter=_as_strided
+    )
     unaligned: bool = attrs.field(default=False, kw_only=True)
     thread_safe: bool = attrs.field(default=True, kw_only=True)
     declines: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
@@ -94,6 +102,9 @@ class Kernel:
         function = getattr(function, "func", function)  # look through functools.partial
         named: Any = function if hasattr(function, "__qualname__") else type(function)
         return f"{named.__module__}:{named.__qualname__}"
+
+    def takes_strided(self, argument: str) -> bool:
+        return self.strided if isinstance(self.strided, bool) else argument in self.strided
 
     def dtypes_by_argument(self, first: str) -> Mapping[str, DtypeNames]:
         """The dtypes taken, for each argument that is restricted. `first` names the first."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from hwabs.arrays import view_inputs
-from hwabs.dispatcher import find_device
+from hwabs.device_calls import find_device
 from hwabs.errors import ArgumentError, UnsupportedError
 from hwabs.explanation import Explanation
 from hwabs.interop import library_of

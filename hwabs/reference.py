@@ -1,9 +1,13 @@
-"""The `reference` target: each op's float64 definition, rounded once to the result's dtype."""
+"""The core as a plugin: the built-in ops, the commands and the `reference` target.
+
+That target runs each op's float64 definition, and rounds once to the result's dtype.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
 
 from hwabs.binding import Form
@@ -16,11 +20,26 @@ from hwabs.specs import ArraySpec
 from hwabs.targets import TargetSpec
 
 REFERENCE = TargetSpec("reference", description="each op's definition, in float64 NumPy")
+COMMANDS = (
+    "targets",
+    "ops",
+    "plugins",
+    "explain",
+    "run",
+    "conform",
+    "plan",
+    "compare",
+    "cycles",
+    "bench",
+    "new",
+)
 
 
 def core_plugin() -> Plugin:
     ops = tuple(map(Form.of, BUILT_IN))
-    return Plugin("core", "hwabs", Standing.BUILT_IN, targets=(REFERENCE,), ops=ops)
+    commands = {name: f"hwabs.cli.{name}:command" for name in COMMANDS}
+    core = Plugin("core", "hwabs", Standing.BUILT_IN)
+    return attrs.evolve(core, targets=(REFERENCE,), ops=ops, commands=commands)
 
 
 def reference_kernel(op: Op) -> Kernel:

@@ -40,6 +40,9 @@ class Route:
         launch = _locked(offer.plugin, make)(offer, verdict, request)
         return cls(request, verdict, offer, _locked(offer.plugin, launch))
 
+    def takes_strided(self, position: int) -> bool:
+        return self.offer.kernel.takes_strided(self.request.form.arrays[position])
+
     def check_returned(self, returned: Any, outputs: Any) -> None:
         """A kernel may hand back its outputs, as `np.add(..., out=out)` does, but nothing else."""
         parts = returned if isinstance(returned, tuple | list) else (returned,)

@@ -1,7 +1,6 @@
 """The table that calls are dispatched from: every loaded plugin's offers, merged."""
 
 from collections.abc import Iterable, Iterator
-from typing import NoReturn
 
 import attrs
 
@@ -65,7 +64,9 @@ class Table:
     def form(self, name: object) -> Form:
         if not isinstance(name, str):
             raise ArgumentError(f"an op is given by its name, got {name!r}")
-        return self.ops.get(name) or self.ops.get(canonical(name)) or self._no("op", name, self.ops)
+        if form := self.ops.get(name) or self.ops.get(canonical(name)):
+            return form
+        raise self._unknown("op", name, self.ops)
 
     def family(self, target: Target | str) -> Family:
         name = target if isinstance(target, str) else target.name
@@ -75,7 +76,7 @@ class Table:
             return self.family(base)
         if canonical(name) in self.baseless:
             raise ConfigError(self.baseless[canonical(name)])
-        self._no("target", name, [*self.families, *self._first_targets])
+        raise self._unknown("target", name, [*self.families, *self._first_targets])
 
     def _find(self, name: str) -> Family | None:
         if family := self.families.get(name):
@@ -83,14 +84,14 @@ class Table:
         name = canonical(name)
         return self.families.get(name) or self.families.get(self._first_targets.get(name, ""))
 
-    def _no(self, kind: str, name: str, names: Iterable[str]) -> NoReturn:
+    def _unknown(self, kind: str, name: str, names: Iterable[str]) -> UnknownNameError:
         lines = [f"unknown {kind} {name!r}. {did_you_mean(name, names)}"]
         lines += [
             plain(f"Plugin {plugin.name!r} is not loaded: {plugin.cause}")
             for plugin in self.plugins
             if plugin.status != "loaded"
         ]
-        raise UnknownNameError("\n".join(lines))
+        return UnknownNameError("\n".join(lines))
 
     def _add_variant(self, name: str, waiting: tuple[str, ...] = ()) -> None:
         """Add a target of plugins.toml, after any other there that it is based on."""

@@ -8,22 +8,9 @@ import click
 import hwabs
 from hwabs.cli.options import plugin_option
 from hwabs.kernels import load
+from hwabs.reference import COMMANDS
 from hwabs.registry import REGISTRY
 from hwabs.text import cause_text, did_you_mean, plain
-
-COMMANDS = (
-    "targets",
-    "ops",
-    "plugins",
-    "explain",
-    "run",
-    "conform",
-    "plan",
-    "compare",
-    "cycles",
-    "bench",
-    "new",
-)
 
 
 class BadInput(click.ClickException):

@@ -91,6 +91,13 @@ def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Param
     return callback
 
 
+def _parse_attributes(settings: Iterable[str]) -> dict[str, Any]:
+    attributes = parse_settings(settings)
+    if reserved := {"target", "out"} & set(attributes):
+        raise hwabs.ArgumentError(f"{min(reserved)} is not an attribute of any op")
+    return attributes
+
+
 def _register_all(sources: Sequence[str]) -> None:
     for source in dict.fromkeys(sources):
         hwabs.register(source)
@@ -119,7 +126,7 @@ attributes_option = click.option(
     "attributes",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_parsed(parse_settings),
+    callback=_parsed(_parse_attributes),
     help="An attribute of the op, such as eps=1e-6. May be repeated.",
 )
 sizes_argument = click.argument("sizes", nargs=-1, required=True, metavar="SIZE...")

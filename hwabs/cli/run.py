@@ -60,8 +60,6 @@ def command(
 def _dispatch(
     op: str, arrays: dict[str, Array], attributes: dict[str, Any], targets: list[hwabs.Target]
 ) -> Any:
-    if taken := set(attributes) & {*arrays, "target", "out"}:
-        raise hwabs.ArgumentError(f"{min(taken)} is not an attribute of {op}")
     try:
         return hwabs.dispatch(op, target=targets or None, **{**arrays, **attributes})
     except hwabs.HwabsError:

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+# Which PyTorch the tests get. A CPU build is enough, and several GB smaller.
+TORCH ?= torch
+
+.PHONY: conform test lint format
+
+conform: $(VENV)/.installed
+	$(BIN)/hwabs conform
+
+test: $(VENV)/.developing
+	$(BIN)/pytest -n auto --dist loadscope
+
+lint: $(VENV)/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.developing
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.developing: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[pytest,torch,xla]" --group test --group lint
+	touch $@
