@@ -1,6 +1,7 @@
 """Plans and profiles: which tile does what, in how much memory, for how many cycles."""
 
-from hwabs.planning.plan import Plan, Step
+from hwabs.planning.plan import Plan
+from hwabs.planning.step import Step
 from hwabs.planning.tiles import PerTile, runs, share
 
 __all__ = ["PerTile", "Plan", "Step", "runs", "share"]

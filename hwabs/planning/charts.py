@@ -19,6 +19,13 @@ NEUTRAL = "#8a93a3"
 _COLOURS = ("#3b74d1", "#e8a02e", "#2aa58b", "#9a6bd0", "#5bbbe4", "#8fae3a", "#d67fb5", "#9c7a5b")
 _GRID = "rgba(128, 128, 128, 0.2)"
 _CLEAR = "rgba(0, 0, 0, 0)"
+_AXIS = {
+    "gridcolor": _GRID,
+    "zeroline": False,
+    "automargin": True,
+    "ticklabelstandoff": 7,
+    "title": {"standoff": 10, "font": {"size": 13}},
+}
 
 
 @attrs.frozen
@@ -38,7 +45,6 @@ def literal(text: str) -> str:
 
 
 def figure(x_title: str, y_title: str, **layout: Any) -> go.Figure:
-    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "title_standoff": 10}
     made = go.Figure(layout={"template": "none"})
     made.update_layout(
         height=320,
@@ -51,8 +57,8 @@ def figure(x_title: str, y_title: str, **layout: Any) -> go.Figure:
         hoverlabel={"namelength": -1},
         showlegend=True,
     )
-    made.update_xaxes(axis, title_text=literal(x_title))
-    made.update_yaxes(axis, title_text=literal(y_title))
+    made.update_xaxes(_AXIS, title_text=literal(x_title))
+    made.update_yaxes(_AXIS, title_text=literal(y_title))
     return made.update_layout(**layout)
 
 

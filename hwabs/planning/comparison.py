@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import attrs
 
 from hwabs.planning.display import Displayed, Sheet
-from hwabs.planning.plan import Plan, describe
+from hwabs.planning.plan import Plan
+from hwabs.planning.records import describe
 from hwabs.specs import ArraySpec
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from hwabs.planning.plan_sheet import ESTIMATES, verdict
 from hwabs.text import bytes_text
 
 _FIGURES = ("fits", "worst tile", "estimated cycles", "estimated time", "measured time")
+_MODELS = "Each backend has its own model, whose assumptions `hwabs plan` prints."
 _MEASURED = "A measured time is this machine's best of many calls, on random inputs."
-_BAR_LENGTH = 20
 
 
 def comparison_sheet(comparison: Comparison) -> Sheet:
@@ -22,7 +22,7 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
         tables = [_sweep(comparison, series) for series in comparison.series]
     notes = [note for series in comparison.series for note in _first_note(comparison, series)]
     if any(entry.estimate for entry in entries):
-        notes.append(ESTIMATES)
+        notes += [ESTIMATES, _MODELS]
     if any(entry.measured_seconds for entry in entries):
         notes.append(_MEASURED)
     return Sheet(comparison.title, [], tables, notes)
@@ -52,14 +52,15 @@ def _sweep(comparison: Comparison, series: Series) -> Table:
     """Neighbouring values with the same figures share a line, so that a cliff stands out."""
     most = max([1, *(entry.estimate.cycles for entry in comparison.entries if entry.estimate)])
     points = zip(comparison.values, series.entries, strict=True)
-    rows = []
+    rows, bars = [], []
     for figures, alike in groupby(points, key=lambda point: _figures(point[1])):
         values, entries = zip(*alike, strict=True)
         cycles = entries[0].estimate.cycles if entries[0].estimate else 0
         span = f"{values[0]}..{values[-1]}" if len(values) > 1 else str(values[0])
-        rows.append([span, *figures, "#" * round(_BAR_LENGTH * cycles / most)])
+        rows.append([span, *figures])
+        bars.append(cycles / most)
     swept = str(comparison.swept)
-    return Table(series.target, (swept, *_FIGURES, ""), rows, words=[swept, ""])
+    return Table(series.target, (swept, *_FIGURES), rows, [swept], bars if any(bars) else ())
 
 
 def _first_note(comparison: Comparison, series: Series) -> list[str]:

@@ -38,17 +38,21 @@ def _as_rows(rows: Sequence[Sequence[str | Toned]]) -> list[list[Toned]]:
 
 @attrs.frozen
 class Table:
-    """Rows of text. The columns named in `words` are set to the left, and the rest as numbers."""
+    """Rows of text. The columns named in `words` are set to the left, and the rest as numbers.
+
+    `bars` has a length from 0 to 1 for each row, for a terminal, which has no other plot.
+    """
 
     title: str
     columns: Sequence[str]
     rows: list[list[Toned]] = attrs.field(converter=_as_rows)
     words: Sequence[str] = ()
+    bars: Sequence[float] = ()
 
     def without_empty_columns(self) -> Table:
         kept = [at for at in range(len(self.columns)) if any(row[at].text for row in self.rows)]
         rows = [[row[at] for at in kept] for row in self.rows]
-        return Table(self.title, [self.columns[at] for at in kept], rows, self.words)
+        return attrs.evolve(self, columns=[self.columns[at] for at in kept], rows=rows)
 
 
 def _filled(tables: Sequence[Table]) -> list[Table]:

@@ -13,7 +13,9 @@ import numpy as np
 
 from hwabs.errors import ArgumentError, CapacityError
 from hwabs.planning.display import Displayed, Sheet
-from hwabs.planning.tiles import Counts, PerTile, as_counts, runs, spread
+from hwabs.planning.records import as_json, describe
+from hwabs.planning.step import Step
+from hwabs.planning.tiles import Counts, PerTile, as_counts, balance, runs, spread
 from hwabs.targets import label
 from hwabs.text import plain
 
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     from hwabs.specs import ArraySpec
 
 FORMAT_VERSION = 1
-_NOTHING = as_counts(0)
 
 
 class MainMemory(NamedTuple):
@@ -41,87 +42,8 @@ def _as_main_memory(sizes: tuple[int, int] | None) -> MainMemory | None:
     return None if sizes is None else MainMemory(*map(int, sizes))
 
 
-@attrs.frozen(eq=False)
-class Step:
-    """Work that the tiles start together; it ends when the slowest of them does.
-
-    Each per-tile figure is one number for every tile, or a sequence for tiles 0, 1, ... in which
-    the tiles past the end are idle. In a plan's `steps` each is an array with one entry per tile.
-
-    Attributes:
-        name: What the step is called in reports.
-        compute_cycles: Each tile's cycles by the machine's instruction or vertex prices.
-        kind: A word for reports to group by, such as "compute" or "exchange".
-        work: How many `unit`s each tile handles.
-        bytes: The bytes that each tile moves.
-        overhead_cycles: What each tile spends besides: exchange, sync, instruction issue.
-        min_cycles: A floor from something that the tiles share, such as memory bandwidth.
-        details: The backend's own record of the step, as JSON data.
-    """
-
-    name: str
-    compute_cycles: Counts = attrs.field(default=_NOTHING, converter=as_counts)
-    kind: str = attrs.field(default="compute", kw_only=True)
-    work: Counts = attrs.field(default=_NOTHING, converter=as_counts, kw_only=True)
-    unit: str = attrs.field(default="rows", kw_only=True)
-    bytes: Counts = attrs.field(default=_NOTHING, converter=as_counts, kw_only=True)
-    overhead_cycles: Counts = attrs.field(default=_NOTHING, converter=as_counts, kw_only=True)
-    min_cycles: int = attrs.field(default=0, converter=math.ceil, kw_only=True)
-    details: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
-
-    @property
-    def tile_cycles(self) -> Counts:
-        """How long each tile is busy."""
-        return self.compute_cycles + self.overhead_cycles
-
-    @property
-    def cycles(self) -> int:
-        """How long the step is estimated to last."""
-        return max(int(self.tile_cycles.max()), self.min_cycles)
-
-    @property
-    def balance(self) -> float:
-        """The mean tile's cycles over the slowest tile's: of compute, if the step has any."""
-        return _balance([self.compute_cycles if self.compute_cycles.any() else self.tile_cycles])
-
-    def to_dict(self) -> dict[str, Any]:
-        """The step as JSON data; per-tile figures are [repeat, value] pairs."""
-        return {
-            "name": self.name,
-            "kind": self.kind,
-            "cycles": self.cycles,
-            "compute_cycles": int(self.compute_cycles.max()),
-            "min_cycles": self.min_cycles,
-            "balance": self.balance,
-            "unit": self.unit,
-            "per_tile": {name: runs(getattr(self, name)) for name in _PER_TILE},
-            "details": dict(self.details),
-        }
-
-
-_PER_TILE = ("compute_cycles", "overhead_cycles", "work", "bytes")
-
-
-def _balance(busy: list[Counts]) -> float:
-    slowest = sum(int(cycles.max()) for cycles in busy)
-    return sum(float(cycles.mean()) for cycles in busy) / slowest if slowest else 1.0
-
-
-def describe(specs: Iterable[ArraySpec]) -> list[dict[str, Any]]:
-    """A call's arrays as JSON data."""
-    return [{"shape": list(spec.shape), "dtype": str(spec.dtype)} for spec in specs]
-
-
 def _steps_on_target(steps: Iterable[Step], plan: Plan) -> tuple[Step, ...]:
-    def on_target(step: Step) -> Step:
-        short: dict[str, Any] = {
-            name: spread(figure, plan.target.tiles)
-            for name in _PER_TILE
-            if (figure := getattr(step, name)).shape != (plan.target.tiles,)
-        }
-        return attrs.evolve(step, **short) if short else step
-
-    return tuple(map(on_target, steps))
+    return tuple(step.spread_over(plan.target.tiles) for step in steps)
 
 
 def _memory_on_target(memory: Mapping[str, PerTile], plan: Plan) -> dict[str, Counts]:
@@ -189,7 +111,7 @@ class Plan(Displayed):
     @property
     def balance(self) -> float:
         """The mean tile's compute cycles over `compute_cycles`: 1 when no tile waits."""
-        return _balance([step.compute_cycles for step in self.steps])
+        return balance([step.compute_cycles for step in self.steps])
 
     @cached_property
     def tile_bytes(self) -> Counts:
@@ -275,8 +197,8 @@ class Plan(Displayed):
             "main_memory": self.main_memory and self.main_memory._asdict(),
             "leaves_out": self.leaves_out,
             "advice": self.advice,
-            "tiling": dict(self.tiling),
-            "breakdowns": {by: dict(cycles) for by, cycles in self.breakdowns.items()},
+            "tiling": as_json(self.tiling),
+            "breakdowns": as_json(self.breakdowns),
             "memory": {name: runs(sizes) for name, sizes in self.memory.items()},
             "steps": [step.to_dict() for step in self.steps],
         }

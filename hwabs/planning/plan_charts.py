@@ -7,7 +7,8 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hwabs.planning.charts import BAD, NEUTRAL, Chart, colour, figure, literal
-from hwabs.planning.plan import Plan, Step
+from hwabs.planning.plan import Plan
+from hwabs.planning.step import Step
 from hwabs.planning.tiles import Counts, spans, tiles_text
 
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from hwabs.bench import seconds_text
 from hwabs.planning.display import Fact, Sheet, Table, Toned
-from hwabs.planning.plan import Plan, Step
+from hwabs.planning.plan import Plan
+from hwabs.planning.records import as_json
+from hwabs.planning.step import Step
 from hwabs.text import bytes_text
 
 ESTIMATES = "Cycles and estimated times come from a model; they are not measurements."
@@ -39,7 +41,7 @@ def _facts(plan: Plan) -> list[Fact]:
     return [
         Fact("Fits", verdict(plan.fits).text, memory, verdict(plan.fits).tone),
         Fact("Estimated cycles", f"{plan.cycles:,}", f"{plan.compute_cycles:,} of them compute"),
-        Fact("Estimated time", seconds_text(plan.seconds), f"at {plan.clock_hz / 1e9:.3g} GHz"),
+        Fact("Estimated time", seconds_text(plan.seconds), f"at {plan.clock_hz / 1e6:,g} MHz"),
         Fact("Tile balance", f"{plan.balance:.1%}", f"{working:,} of {tiles:,} tiles compute"),
     ]
 
@@ -91,11 +93,11 @@ def _breakdowns(plan: Plan) -> list[Table]:
 
 
 def _tiling(plan: Plan) -> Table:
-    rows = [[name, _brief(value)] for name, value in plan.tiling.items()]
+    rows = [[name, _brief(value)] for name, value in as_json(plan.tiling).items()]
     return Table("Tiling", ["decision", "value"], rows, words=["decision", "value"])
 
 
 def _brief(value: object) -> str:
     if isinstance(value, str):
         return value
-    return textwrap.shorten(json.dumps(value, default=str), 56, placeholder=" ...")
+    return textwrap.shorten(json.dumps(value), 56, placeholder=" ...")

@@ -6,7 +6,8 @@ from typing import Any, overload
 import attrs
 
 from hwabs.planning.display import Displayed, Sheet
-from hwabs.planning.plan import Plan, describe
+from hwabs.planning.plan import Plan
+from hwabs.planning.records import describe
 from hwabs.protocols import Target
 from hwabs.specs import ArraySpec
 from hwabs.targets import label

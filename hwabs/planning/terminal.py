@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 
 from rich import box, table
+from rich.bar import Bar
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
@@ -12,6 +13,7 @@ from hwabs.text import plain
 
 _STYLES = {"good": "green", "bad": "bold red", "": ""}
 _TEXT_WIDTH = 120
+_BAR_WIDTH = 16
 
 
 def renderable(sheet: Sheet) -> RenderableType:
@@ -50,8 +52,9 @@ def _table(content: Table) -> table.Table:
             drawn.add_column(_text(column), overflow="fold")
         else:
             drawn.add_column(_text(column), overflow="fold", justify="right")
-    for row in content.rows:
-        drawn.add_row(*(_text(cell.text, _STYLES[cell.tone]) for cell in row))
+    for at, row in enumerate(content.rows):
+        bar = [Bar(1, 0, length, width=_BAR_WIDTH) for length in content.bars[at : at + 1]]
+        drawn.add_row(*(_text(cell.text, _STYLES[cell.tone]) for cell in row), *bar)
     return drawn
 
 

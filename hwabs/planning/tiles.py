@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,7 +28,8 @@ def share(items: int, tiles: int) -> Counts:
 def as_counts(values: PerTile) -> Counts:
     """A per-tile figure as a read-only array of whole numbers; fractions round up."""
     given = np.asarray(values)
-    if given.ndim > 1 or given.dtype.kind not in "iufO":
+    is_real = given.dtype.kind in "iuf" or all(isinstance(value, Real) for value in given.flat)
+    if given.ndim > 1 or not is_real:
         raise ArgumentError(f"a plan's figure is a number, or one for each tile; got {values!r}")
     least, most = given.min(initial=0), given.max(initial=0)
     if not 0 <= least <= most < math.inf:
@@ -49,6 +51,12 @@ def spread(counts: Counts, tiles: int) -> Counts:
         raise ArgumentError(f"a plan has figures for {counts.size} tiles on a target of {tiles}")
     idle = np.zeros(tiles - counts.size, np.int64)
     return as_counts(np.concatenate([counts, idle])) if idle.size else counts
+
+
+def balance(busy: Sequence[Counts]) -> float:
+    """The mean tile's cycles over the slowest tile's, across steps: 1 when no tile waits."""
+    slowest = sum(int(cycles.max()) for cycles in busy)
+    return sum(float(cycles.mean()) for cycles in busy) / slowest if slowest else 1.0
 
 
 def spans(*figures: Counts) -> list[range]:

@@ -14,13 +14,15 @@ def opened(path, **options):
         pytest.skip("Chromium is not installed")
     sync_api = pytest.importorskip("playwright.sync_api")
     faults, requests = [], []
-    with sync_api.sync_playwright() as playwright:
-        with playwright.chromium.launch(executable_path=chromium) as browser:
-            page = browser.new_page(**options)
-            page.on("pageerror", faults.append)
-            page.on("console", lambda said: said.type == "error" and faults.append(said.text))
-            page.on("request", lambda request: requests.append(request.url))
-            page.goto(path.as_uri())
-            yield page
+    with (
+        sync_api.sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as browser,
+    ):
+        page = browser.new_page(**options)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: said.type == "error" and faults.append(said.text))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        yield page
     assert faults == []
     assert requests == [path.as_uri()]
