@@ -98,7 +98,7 @@ def _id_cases(with_ids: Callable[[Generator, Array], Arrays]) -> Iterator[Case]:
     for id_type in INTEGERS:
         level = "quick" if id_type in lookups.QUICK_ID_TYPES else "standard"
         yield Case(f"ids-{id_type}", lazy(edges, id_type), level=level)
-    yield Case("min-id-0", lazy(near, 0), {"min_id": 0})
+    yield Case("min-id-0", lazy(near, 0), {"min_id": 0}, ordinary=True)
     yield standard("min-id-0-sum", lazy(near, 0), {"min_id": 0, **SUM})
     for min_id in (-3, 5, 2**24 + 1, 2**53 + 1):
         yield standard(
@@ -111,7 +111,7 @@ def _id_cases(with_ids: Callable[[Generator, Array], Arrays]) -> Iterator[Case]:
 def _shared_cases(target: Target, dtype: Dtype) -> Iterator[Case]:
     for shape in ((4, 8, 16), (7, 30, 32), (2, 3, 12, 64), (8, 16, 128)):
         yield Case(f"plain-{size_text(shape)}", lazy(_bags, dtype, shape, False), ordinary=True)
-    yield Case("sum", lazy(_bags, dtype, (6, 12, 16)), SUM)
+    yield Case("sum", lazy(_bags, dtype, (6, 12, 16)), SUM, ordinary=True)
     for slots, level in sizes.sizes([64], [1024, 4100], [32_768]):
         yield Case(f"stalling-{slots}", lazy(_stalling, dtype, slots), level=level)
     yield standard("stalling-sum", lazy(_stalling, dtype, 512), SUM)

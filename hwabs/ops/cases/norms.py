@@ -148,7 +148,8 @@ def _arguments(make: _Inputs) -> Iterator[Case]:
         # With eps 0 a row of one repeated value is 0 / 0, so here rows have a spread.
         spreads = [_spread(factor * max(eps, 1e-11) ** 0.5) for factor in (0.3, 1, 10)]
         rows = lazy(make.rows, (8, 32), *spreads, _normal)
-        yield Case(f"eps-{eps:g}", rows, {"eps": eps}, level="quick" if eps < 1e-9 else "standard")
+        level = "quick" if eps in (0, 1e-3) else "standard"
+        yield Case(f"eps-{eps:g}", rows, {"eps": eps}, level=level, ordinary=eps == 1e-3)
     zeros = lazy(make.rows, (4, 16), lambda rng, shape: 0.0, _normal)
     yield Case("zeros-eps-1e-12", zeros, {"eps": 1e-12})
     yield standard("zeros-eps-0", zeros, {"eps": 0.0})

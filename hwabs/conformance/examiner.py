@@ -1,0 +1,95 @@
+"""Running a group's cases in a worker, and diagnosing those that fail."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from hwabs.conformance import patterns, tasks
+from hwabs.conformance.catalogue import Entry
+from hwabs.conformance.groups import Group
+from hwabs.conformance.inputs import Inputs
+from hwabs.conformance.results import Fault, Outcome, Result, Shrunk
+from hwabs.conformance.shrink import shrink
+from hwabs.conformance.worker import Worker
+from hwabs.registry import REGISTRY
+
+# Each of these costs a new process, and a hang the whole timeout as well.
+_MOST_HANGS, _MOST_CRASHES = 3, 5
+
+
+class Examiner:
+    def __init__(self, worker: Worker, group: Group) -> None:
+        self.worker, self.group = worker, group
+
+    def entries(self) -> list[Entry] | Result:
+        """The group's cases, or the one result that stands for them all."""
+        listing = self.worker.call(tasks.list_cases, self.group)
+        if isinstance(listing, Fault):
+            return self._result(None, status="failed", fault=listing)
+        return listing.entries or self._result(
+            None, status="unsupported", reason=listing.unsupported
+        )
+
+    def run(self, entry: Entry) -> Result:
+        start = time.perf_counter()
+        outcome = _as_outcome(self.worker.call(tasks.run_case, self.group, entry.name))
+        return self._result(
+            entry.name,
+            **outcome._asdict(),
+            ordinary=entry.ordinary,
+            seconds=time.perf_counter() - start,
+            replay=outcome.fault and self.group.replay(entry.name),
+        )
+
+    def run_all(self, entries: Sequence[Entry]) -> Iterator[Result]:
+        """Run each case, unless the kernel keeps hanging or crashes on most."""
+        kinds: Counter[str | None] = Counter()
+        for entry in entries:
+            crashes = kinds["crash"] + kinds["error"]
+            if kinds["hang"] >= _MOST_HANGS or crashes >= max(_MOST_CRASHES, kinds.total() * 0.9):
+                reason = "the kernel keeps hanging or crashing; --case runs a skipped case"
+                yield self._result(entry.name, status="skipped", reason=reason)
+            else:
+                result = self.run(entry)
+                kinds[result.kind] += 1
+                yield result
+
+    def diagnose(self, results: Sequence[Result]) -> list[Result]:
+        """Give the failures their pattern, and shrink the first of each kind."""
+        by_kind = defaultdict(list)
+        for result in results:
+            if result.fault:
+                by_kind[result.kind].append((result, result.fault))
+        changed = {}
+        for failures in by_kind.values():
+            pattern = patterns.common([fault.patterns for _, fault in failures])
+            fitting = [result for result, fault in failures if pattern in fault.patterns]
+            changed |= {result: evolve(result, pattern=pattern) for result in fitting}
+            first = fitting[0] if fitting else failures[0][0]
+            changed[first] = evolve(changed.get(first, first), shrunk=self._shrink(first))
+        return [changed.get(result, result) for result in results]
+
+    def _shrink(self, failure: Result) -> Shrunk | None:
+        assert failure.fault is not None
+        inputs = self.worker.call(tasks.build_case, self.group, failure.case)
+        if not isinstance(inputs, Inputs) or failure.kind == "error":
+            return None
+        form = REGISTRY.table().form(self.group.op)
+        if failure.kind == "hang":  # each try would cost the whole timeout
+            return Shrunk(form.arrays, evolve(inputs, fresh=None), failure.fault)
+
+        def attempt(inputs: Inputs) -> Fault | None:
+            return _as_outcome(self.worker.call(tasks.run_inputs, self.group, inputs)).fault
+
+        return shrink(form, inputs, failure.fault, attempt)
+
+    def _result(self, case: str | None, **fields: Any) -> Result:
+        group = self.group
+        return Result(str(group.target), group.op, group.dtype, case, group=group, **fields)
+
+
+def _as_outcome(reply: Outcome | Fault) -> Outcome:
+    return Outcome("failed", fault=reply) if isinstance(reply, Fault) else reply

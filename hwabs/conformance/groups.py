@@ -1,0 +1,92 @@
+"""A group: the cases of one op in one dtype on one target. It is what workers are told to run."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from attrs import field, frozen
+
+from hwabs.protocols import Target
+from hwabs.registry import REGISTRY
+from hwabs.scope import get_target
+from hwabs.targets import canonical, overrides
+
+DEFAULT_TIMEOUT = 60.0
+
+
+@frozen
+class TargetName:
+    """A target as another process, a command line or a saved file can name it."""
+
+    name: str
+    changes: Mapping[str, Any] = field(factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, target: Target) -> "TargetName":
+        registered = REGISTRY.table().family(target).target
+        return cls(registered.name, overrides(target, registered))
+
+    def get(self) -> Target:
+        return get_target(self.name, **self.changes)
+
+    def __str__(self) -> str:
+        changes = ", ".join(f"{name}={value!r}" for name, value in self.changes.items())
+        return f"{self.name}({changes})" if changes else self.name
+
+
+@frozen
+class Group:
+    target: TargetName
+    op: str
+    dtype: str
+    level: str
+    seed: int
+    timeout: float
+    plugins: frozenset[str]  # those that offer its kernels, which a worker must have loaded
+    saved: str | None = None  # a file that holds its one case
+
+    def replay(self, case: str) -> str:
+        """A command that runs one case again, or a call where no command could find the kernel."""
+        sources = {name: _importable(source) for name, source in REGISTRY.sources.items()}
+        case = f"{self.op}/{self.dtype}/{case}"
+        options: dict[str, Any] = {"level": self.level, "seed": self.seed}
+        options = {"replay": self.saved} if self.saved else options
+        if self.timeout != DEFAULT_TIMEOUT:
+            options["timeout"] = self.timeout
+        if any(sources.get(name, name) is None for name in self.plugins):
+            return self._call(options if self.saved else {"cases": [case], **options})
+        words = [word for source in sources.values() if source for word in ("--plugin", source)]
+        words += ["--target", self.target.name]
+        for name, value in self.target.changes.items():
+            words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
+        for name, value in (options if self.saved else {"case": case, **options}).items():
+            words += [f"--{name}", str(value)]
+        config = os.environ.get("HWABS_CONFIG")
+        prefix = f"HWABS_CONFIG={shlex.quote(config)} " if config else ""
+        return prefix + shlex.join(["hwabs", "conform", *words])
+
+    def _call(self, options: Mapping[str, Any]) -> str:
+        def keywords(values: Mapping[str, Any]) -> str:
+            return "".join(f", {name}={value!r}" for name, value in values.items())
+
+        target = repr(self.target.name)
+        if self.target.changes:
+            target = f"hwabs.get_target({target}{keywords(self.target.changes)})"
+        return f"hwabs.conform({target}{keywords(options)})"
+
+
+def _importable(source: object) -> str | None:
+    """What `--plugin` would be given to load a registered plugin, if anything would do."""
+    if isinstance(source, ModuleType) and source.__name__ != "__main__":
+        return source.__name__ if "." in source.__name__ else getattr(source, "__file__", None)
+    return source if isinstance(source, str) else None
+
+
+def plugins_for(target: Target, op: str) -> frozenset[str]:
+    """The plugins behind a target's kernels for an op: none if it has no such kernel."""
+    family = REGISTRY.table().family(target)
+    offering = {offer.plugin for offer in family.offers.get(canonical(op), ())}
+    return frozenset(offering and offering | {family.owner})

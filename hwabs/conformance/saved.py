@@ -1,0 +1,67 @@
+"""A case as an .npz file: its arrays, and a JSON header among them."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hwabs.array_files import load_arrays, save_arrays
+from hwabs.conformance.groups import TargetName
+from hwabs.conformance.inputs import Inputs
+from hwabs.conformance.staging import LAYOUTS
+from hwabs.errors import ArgumentError
+from hwabs.files import StrPath
+from hwabs.registry import REGISTRY
+
+VERSION = 1
+_HEADER = "hwabs.case"
+
+
+class SavedCase(NamedTuple):
+    target: TargetName
+    op: str
+    dtype: str
+    name: str
+    inputs: Inputs
+
+
+def save_case(path: StrPath, case: SavedCase) -> Path:
+    names, inputs = REGISTRY.table().form(case.op).arrays, case.inputs
+    header = {
+        "version": VERSION,
+        "target": case.target.name,
+        "set": dict(case.target.changes),
+        "op": case.op,
+        "dtype": case.dtype,
+        "case": case.name,
+        "attrs": dict(inputs.attrs),
+        "layout": inputs.layout,
+    }
+    try:
+        arrays = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    except TypeError as error:
+        raise ArgumentError(f"cannot save the attributes of {case.name!r}: {error}") from None
+    for prefix, given in (("", inputs.arrays), ("fresh.", inputs.fresh or ())):
+        arrays |= {prefix + name: a for name, a in zip(names, given, strict=False) if a is not None}
+    save_arrays(path, arrays)
+    return Path(path)
+
+
+def load_case(path: StrPath) -> SavedCase:
+    arrays = load_arrays(path)
+    try:
+        header = json.loads(arrays[_HEADER].tobytes())
+        version = int(header["version"])
+        if version <= VERSION:
+            target = TargetName(header["target"], dict(header["set"]))
+            op, dtype, name, layout = (header[key] for key in ("op", "dtype", "case", "layout"))
+            attrs, _ = dict(header["attrs"]), LAYOUTS[layout]
+    except (KeyError, TypeError, ValueError):
+        raise ArgumentError(f"{path} is not a case that the conformance suite saved") from None
+    if version > VERSION:
+        raise ArgumentError(f"{path} has version {version}, and this hwabs reads up to {VERSION}")
+    names = REGISTRY.table().form(op).arrays
+    given, fresh = (tuple(arrays.get(prefix + name) for name in names) for prefix in ("", "fresh."))
+    inputs = Inputs(given, attrs, layout, None if fresh[0] is None else fresh)
+    return SavedCase(target, op, dtype, name, inputs)
