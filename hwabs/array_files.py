@@ -32,7 +32,7 @@ class ArrayFile(Mapping[str, Array]):
     def _read_names(self) -> list[str]:
         self.path.open("rb").close()  # for the system's own words, if it cannot be opened
         if self._suffix == ".npz":
-            with np.lib.npyio.NpzFile(self.path) as archive:
+            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 return list(archive.files)
         if self._suffix == ".safetensors":
             with safetensors.safe_open(self.path, "numpy") as tensors:
@@ -41,7 +41,7 @@ class ArrayFile(Mapping[str, Array]):
 
     def _read(self, name: str) -> Array:
         if self._suffix == ".npz":
-            with np.lib.npyio.NpzFile(self.path) as archive:
+            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 return np.asarray(archive[name])
         if self._suffix == ".safetensors":
             as_dtype("bfloat16")  # teaches NumPy the name

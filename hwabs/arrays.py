@@ -9,22 +9,9 @@ import numpy as np
 from hwabs.binding import Form, Request
 from hwabs.dtypes import as_dtype, is_float
 from hwabs.errors import ArgumentError
-from hwabs.interop import NUMPY, library_of
+from hwabs.interop import NUMPY, UNTYPED, library_of
 from hwabs.protocols import Array
 from hwabs.specs import ArraySpec
-
-# These have no dtype of their own. NumPy's float64 scalar is a float too, so types are compared.
-UNTYPED = frozenset({list, tuple, range, float, int, bool})
-
-
-def view_inputs(form: Form, values: Sequence[Any]) -> list[Any]:
-    """Each array as a NumPy view. Lists, specs and None stay as they are."""
-    return [
-        value
-        if value is None or type(value) in UNTYPED or type(value) is ArraySpec
-        else library_of(type(value)).view(name, value)
-        for name, value in zip(form.arrays, values, strict=True)
-    ]
 
 
 def convert_lists(form: Form, values: Sequence[Any], first: np.dtype[Any]) -> tuple[Any, ...]:

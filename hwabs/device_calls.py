@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from numpy import ndarray
-
-from hwabs.arrays import check_writable, hand_back, view_inputs, view_outs
+from hwabs.arrays import check_writable, hand_back, view_outs
 from hwabs.binding import Form
 from hwabs.devices import Placements, run_on_device
 from hwabs.host import Operands
-from hwabs.interop import NUMPY, library_of
+from hwabs.interop import NUMPY, library_of, view_all
 from hwabs.profiling import PROFILES, run_recorded
 from hwabs.protocols import Device, Target
 from hwabs.registry import REGISTRY
@@ -29,7 +27,6 @@ def find_device(
     may_be_elsewhere = any(
         (library := library_of(type(array))) is NUMPY or not library.is_on_host(array)
         for array in operands
-        if array is not None and type(array) is not ndarray
     )
     for owner in (*named, *table.device_targets) if may_be_elsewhere else named:
         device = device_of(owner)
@@ -73,7 +70,9 @@ def _describe(
     """A spec for each operand on the device, and a NumPy array for each other."""
     inputs = len(form.arrays)
     known = [at.spec if at else array for array, at in zip(given, placements, strict=True)]
-    arrays = with_lists_converted(table, form, view_inputs(form, known[:inputs]), values, targets)
+    arrays = with_lists_converted(
+        table, form, view_all(form.arrays, known[:inputs]), values, targets
+    )
     outs = view_outs(known[inputs:])
     check_writable(form.op.name, outs)
     return arrays + outs

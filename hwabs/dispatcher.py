@@ -5,11 +5,11 @@ from typing import Any
 
 from numpy import ndarray
 
-from hwabs.arrays import UNTYPED, hand_back, outs_of, view_inputs, view_outs
+from hwabs.arrays import hand_back, outs_of, view_outs
 from hwabs.device_calls import call_on_device, find_device
 from hwabs.errors import ArgumentError
 from hwabs.host import Operands
-from hwabs.interop import JaxTracer, library_of
+from hwabs.interop import mix_of
 from hwabs.profiling import PROFILES, run_recorded
 from hwabs.registry import REGISTRY
 from hwabs.routing import remember, route_host_call, specs_of, with_lists_converted
@@ -35,20 +35,20 @@ def call(op: str, arrays: Operands, values: Values, target: Any, out: Any) -> An
         target = _used()
     elif type(target) is list:
         target = tuple(target)
-    operands = (
-        arrays if out is None else arrays + ((out,) if type(out) is ndarray else outs_of(out))
-    )
-    signature = [op, target]
+    operands = arrays
+    if out is not None:
+        operands += (out,) if type(out) is ndarray else outs_of(out)
+    key: Any = (op, target)  # nested, which is quicker to build than flat
     for array in operands:
         if type(array) is ndarray:
-            signature += (array.shape, array.dtype, array.flags.num)
+            key = (key, array.shape, array.dtype, array.flags.num)
         elif array is None:
-            signature.append(None)
+            key = (key,)
         else:
             return _call_converting(op, arrays, values, target, out)
     for value in values:
-        signature += (value, type(value))  # True equals 1, but is no min_id
-    key, routes = tuple(signature), REGISTRY.routes
+        key = (key, value, type(value))  # True equals 1, but is no min_id
+    routes = REGISTRY.routes
     try:
         run, route = routes[key]
     except (KeyError, TypeError):
@@ -62,21 +62,23 @@ def call(op: str, arrays: Operands, values: Values, target: Any, out: Any) -> An
 def _call_converting(op: str, arrays: Operands, values: Values, target: Any, out: Any) -> Any:
     """A call with lists, or with another library's or a device's arrays."""
     table = REGISTRY.table()
-    form, outs = table.form(op), outs_of(out)
+    form, outs = table.form(op), () if out is None else outs_of(out)
     if table.device_targets and (found := find_device(table, arrays + outs, target)):
         return call_on_device(table, form, arrays, values, outs, *found)
-    views = with_lists_converted(table, form, view_inputs(form, arrays), values, target)
-    if ArraySpec in map(type, views + outs):
+    mix = mix_of(*map(type, arrays))
+    views = mix.view(form.arrays, arrays)
+    if mix.has_specs or (outs and ArraySpec in map(type, outs)):
         raise ArgumentError(f"{op} needs data to run; an ArraySpec is for plan and explain")
-    if JaxTracer in map(type, map(library_of, map(type, arrays))):
+    if mix.has_lists:
+        views = with_lists_converted(table, form, views, values, target)
+    if mix.is_traced:
         from hwabs.tracing import call_traced
 
         request = form.check(specs_of(views), values)
         run = partial(call, op, values=values, target=current(table, target), out=None)
         return call_traced(request, run, arrays, views, out)
-    results = call(op, views, values, target, view_outs(outs))
-    like = next((a for a in arrays if a is not None and type(a) not in UNTYPED), None)
-    wrap = library_of(type(like)).wrap
+    results = call(op, views, values, target, view_outs(outs) if outs else None)
+    wrap, like = mix.libraries[mix.leader].wrap, arrays[mix.leader]
     if not outs and type(results) is ndarray:
         return wrap(results, like)
     return hand_back(results, outs, partial(wrap, like=like))

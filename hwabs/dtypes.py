@@ -15,15 +15,21 @@ INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 def as_dtype(dtype: Any) -> np.dtype[Any]:
     """The native-order NumPy dtype that a name, a scalar type or a dtype stands for."""
     if isinstance(dtype, str) and dtype == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        return _bfloat16()
     try:
         found: np.dtype[Any] = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         hint = did_you_mean(str(dtype), FLOATS + INTEGERS)
         raise ArgumentError(f"unknown dtype {dtype!r}. {hint}") from None
     return found if found.isnative else found.newbyteorder()
+
+
+@cache
+def _bfloat16() -> np.dtype[Any]:
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 @cache
@@ -43,7 +49,7 @@ def finfo(dtype: Any) -> "np.finfo[Any]":
         return np.finfo(dtype)
     import ml_dtypes
 
-    return ml_dtypes.finfo(dtype)
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def widens(narrow: np.dtype[Any], wide: np.dtype[Any]) -> bool:

@@ -1,7 +1,10 @@
 """PyTorch and JAX arrays as NumPy views, and back. Neither is imported unless the user has."""
 
 import sys
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from operator import call
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,9 @@ from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, UnsupportedError
 from hwabs.protocols import Array
 from hwabs.specs import ArraySpec
+
+# These have no dtype of their own. NumPy's float64 scalar is a float too, so types are compared.
+UNTYPED = frozenset({list, tuple, range, float, int, bool})
 
 
 class Library:
@@ -48,9 +54,16 @@ class Library:
         return result
 
 
+class AsItIs(Library):
+    """What needs no view: plain NumPy arrays, lists, specs and None."""
+
+    def view(self, name: str, array: Any) -> Any:
+        return array
+
+
 class Torch(Library):
     def __init__(self, torch: Any) -> None:
-        self.torch = torch
+        self.torch, self.forward_ad = torch, torch.autograd.forward_ad
 
     def is_on_host(self, array: Any) -> bool:
         return bool(array.is_cpu)
@@ -58,7 +71,7 @@ class Torch(Library):
     def needs_gradients(self, array: Any) -> bool:
         if array.requires_grad and self.torch.is_grad_enabled():
             return True
-        forward = self.torch.autograd.forward_ad
+        forward = self.forward_ad
         return forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
 
     def check(self, name: str, array: Any) -> None:
@@ -69,15 +82,18 @@ class Torch(Library):
             )
 
     def view(self, name: str, array: Any) -> Array:
-        self.check(name, array)
+        if array.requires_grad or self.forward_ad._current_level >= 0:
+            self.check(name, array)
         if not array.is_cpu:
             raise _unreachable(name, array)
         try:
             if array.dtype is self.torch.bfloat16:  # which torch will not give to NumPy
-                array = array.resolve_neg().view(self.torch.int16)
-                return np.asarray(array.numpy()).view(as_dtype("bfloat16"))
-            view: Array = array.numpy(force=array.is_neg())
+                view: Array = array.view(self.torch.int16).numpy().view(as_dtype("bfloat16"))
+            else:
+                view = array.numpy()
         except (TypeError, RuntimeError) as error:
+            if array.is_neg():  # the imaginary part of a conjugate, negated only when read
+                return self.view(name, array.resolve_neg())
             raise ArgumentError(f"{name} must be a plain dense tensor: {error}") from error
         return view
 
@@ -109,7 +125,7 @@ class Jax(Library):
         raise ArgumentError(f"{name} is a JAX array, which is read-only; use the result instead")
 
     def wrap(self, result: Array, like: Any) -> Any:
-        device = min(like.sharding.device_set, key=lambda device: device.id)
+        device = min(like.devices(), key=lambda device: device.id) if like.committed else None
         if result.dtype == np.float64:
             with self.jax.enable_x64(True):  # or JAX would narrow it without a word
                 return self.jax.device_put(result, device, may_alias=True)
@@ -126,11 +142,12 @@ class JaxTracer(Jax):
         return np.broadcast_to(np.zeros((), array.dtype), array.shape)
 
 
-NUMPY = Library()
+NUMPY, AS_IT_IS = Library(), AsItIs()
 
 
-@lru_cache(maxsize=64)
-def library_of(kind: type) -> Library:
+def _find_library(kind: type) -> Library:
+    if kind in UNTYPED or kind in (np.ndarray, ArraySpec, NoneType):
+        return AS_IT_IS
     if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
         return Torch(torch)
     if jax := sys.modules.get("jax"):
@@ -139,6 +156,33 @@ def library_of(kind: type) -> Library:
         if issubclass(kind, jax.Array):
             return Jax(jax)
     return NUMPY
+
+
+library_of: Callable[[type], Library] = lru_cache(maxsize=64)(_find_library)
+
+
+class Mix:
+    """What follows from the types of a call's arrays."""
+
+    def __init__(self, *kinds: type) -> None:
+        self.libraries = [library_of(kind) for kind in kinds]
+        self.has_lists = not UNTYPED.isdisjoint(kinds)
+        self.has_specs = ArraySpec in kinds
+        self.is_traced = any(isinstance(library, JaxTracer) for library in self.libraries)
+        # The results are of the kind of the first real array.
+        self.leader = next((n for n, k in enumerate(kinds) if k not in {*UNTYPED, NoneType}), 0)
+        self._views = [library.view for library in self.libraries]
+
+    def view(self, names: Sequence[str], arrays: Sequence[Any]) -> tuple[Any, ...]:
+        """Each array as a NumPy view. Lists, specs and None stay as they are."""
+        return tuple(map(call, self._views, names, arrays))
+
+
+mix_of: Callable[..., Mix] = lru_cache(maxsize=256)(Mix)
+
+
+def view_all(names: Sequence[str], arrays: Sequence[Any]) -> tuple[Any, ...]:
+    return mix_of(*map(type, arrays)).view(names, arrays)
 
 
 def _unreachable(name: str, array: Any) -> UnsupportedError:

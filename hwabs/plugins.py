@@ -133,7 +133,7 @@ def _checked_op(item: Any) -> Form:
 
 
 def _checked_commands(results: list[Any]) -> dict[str, Any]:
-    commands = {}
+    commands: dict[str, Any] = {}
     for result in results:
         if not isinstance(result, Mapping) or not all(
             isinstance(name, str) and (callable(command) or isinstance(command, str))

@@ -4,11 +4,10 @@ import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from hwabs.arrays import view_inputs
 from hwabs.device_calls import find_device
 from hwabs.errors import ArgumentError, UnsupportedError
 from hwabs.explanation import Explanation
-from hwabs.interop import library_of
+from hwabs.interop import library_of, view_all
 from hwabs.protocols import Op, Target
 from hwabs.registry import REGISTRY
 from hwabs.routing import specs_of, with_lists_converted
@@ -50,7 +49,7 @@ def explain(
     if device is not None:
         arrays = tuple(at.spec if (at := device.locate(array)) else array for array in arrays)
     described = [library_of(type(array)).describe(array) for array in arrays]
-    described = view_inputs(form, described)
+    described = view_all(form.arrays, described)
     specs = specs_of(with_lists_converted(table, form, described, values, targets))
     return choose(table, form.check(specs, values), targets, device)
 

@@ -65,12 +65,12 @@ def _prepared_launch(offer: Offer, verdict: Verdict, request: Request) -> Launch
 
 def _launch_of_run(offer: Offer, verdict: Verdict, request: Request) -> Launch:
     assert offer.kernel.run is not None
-    run, target, attributes = load(offer.kernel.run), verdict.target, request.attributes
+    run, target, attributes = load(offer.kernel.run), (verdict.target,), request.attributes
     inputs = len(request.specs)
     outputs = -1 if request.container is None else slice(inputs, None)
 
     def launch(*operands: Any) -> Any:
-        return run(target, *operands[:inputs], **attributes, out=operands[outputs])
+        return run(*target + operands[:inputs], out=operands[outputs], **attributes)
 
     return launch
 

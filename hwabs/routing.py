@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 from hwabs.allocation import check_fits_machine
-from hwabs.arrays import UNTYPED, check_outs, check_writable, convert_lists, first_dtypes
+from hwabs.arrays import check_outs, check_writable, convert_lists, first_dtypes
 from hwabs.binding import Form, Specs
 from hwabs.devices import run_on_device
 from hwabs.host import Operands, Runner, host_runner
+from hwabs.interop import UNTYPED
 from hwabs.protocols import Device, Target
 from hwabs.registry import REGISTRY
 from hwabs.routes import Route

@@ -67,8 +67,9 @@ class TargetSpec:
 
 def fields(target: Target) -> dict[str, Any]:
     """The fields that a variant of `target` may set, with their values."""
-    if attrs.has(type(target)):
-        names = [field.name for field in attrs.fields(type(target)) if field.init]
+    kind: Any = type(target)
+    if attrs.has(kind):
+        names = [field.name for field in attrs.fields(kind) if field.init]
     elif dataclasses.is_dataclass(target):
         names = [field.name for field in dataclasses.fields(target) if field.init]
     else:

@@ -124,7 +124,8 @@ _TRANSLATORS: dict[Any, tuple[str, Callable[..., _Translation]]] = {
 
 
 def _check_tensors(tensors: Sequence[Tensor]) -> None:
-    _require(not torch.jit.is_tracing(), "a trace would freeze the result")
+    is_tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    _require(not is_tracing, "a trace would freeze the result")
     for tensor in tensors:
         _require(not _TORCH.needs_gradients(tensor), "gradients are needed; see torch.no_grad()")
         is_plain = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout is torch.strided

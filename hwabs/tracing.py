@@ -21,7 +21,7 @@ def call_traced(
     if out is not None:
         raise ArgumentError(f"{request.op}: out cannot be used inside a JAX transformation")
     traced = {n: array for n, array in enumerate(arrays) if isinstance(array, jax.core.Tracer)}
-    results = [jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in request.outputs]
+    results = list(request.outputs)  # JAX takes anything with a shape and a dtype
 
     def on_host(known: dict[int, Any]) -> list[Any]:
         # Constants do not pass through JAX, which would narrow 64-bit ids.

@@ -22,13 +22,13 @@ def test_help(cli, name):
 
 def test_targets_and_ops(cli):
     (entry,) = json.loads(
-        cli("targets", "-t", "IPU-mk2", "--set", "stable_algo=false", "--json").output
+        cli("targets", "-t", "IPU-mk2", "--set", "stable_algo=false", "--json").stdout
     )
     assert (entry["label"], entry["ops"]) == (
         "ipu_mk2(stable_algo=False)",
         ["layer_norm", "norm_ce"],
     )
-    support = json.loads(cli("ops", "--json").output)
+    support = json.loads(cli("ops", "--json").stdout)
     assert set(support["norm_ce"]["ipu_mk2"]) == {"float16", "float32"}
     assert "ipu_mk2" not in support["segsum"]
 
