@@ -70,7 +70,7 @@ def _entry(target: Target, explanation: Explanation, specs: tuple[ArraySpec, ...
     verdict = explanation.winner or explanation.verdicts[0]
     plan = verdict.plan
     note = plan.advice if plan and not plan.fits else verdict.reason
-    return Entry(label(target), specs, verdict.outcome, note, plan and Estimate.of(plan))
+    return Entry(label(target), specs, verdict.outcome, note, Estimate.of(plan) if plan else None)
 
 
 def _random_arrays(op: str, specs: Sequence[ArraySpec]) -> list[Array]:

@@ -1,6 +1,6 @@
 """A comparison's pictures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import plotly.graph_objects as go
@@ -85,7 +85,7 @@ def _sweeps(comparison: Comparison) -> list[Chart]:
 
 
 def _lines(
-    comparison: Comparison, title: str, figures: dict[str, Figure], **axis: Any
+    comparison: Comparison, title: str, figures: Mapping[str, Figure], **axis: Any
 ) -> go.Figure:
     drawn = figure(str(comparison.swept), title, height=360, hovermode="x unified")
     drawn.update_yaxes(rangemode="tozero", **axis)

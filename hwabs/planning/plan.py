@@ -42,12 +42,12 @@ def _as_main_memory(sizes: tuple[int, int] | None) -> MainMemory | None:
     return None if sizes is None else MainMemory(*map(int, sizes))
 
 
-def _steps_on_target(steps: Iterable[Step], plan: Plan) -> tuple[Step, ...]:
-    return tuple(step.spread_over(plan.target.tiles) for step in steps)
+def _as_steps(steps: Iterable[Step]) -> tuple[Step, ...]:
+    return tuple(steps)
 
 
-def _memory_on_target(memory: Mapping[str, PerTile], plan: Plan) -> dict[str, Counts]:
-    return {name: spread(as_counts(sizes), plan.target.tiles) for name, sizes in memory.items()}
+def _as_memory(memory: Mapping[str, PerTile]) -> dict[str, Counts]:
+    return {name: as_counts(sizes) for name, sizes in memory.items()}
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -70,12 +70,8 @@ class Plan(Displayed):
     """
 
     target: Target
-    steps: tuple[Step, ...] = attrs.field(
-        converter=attrs.Converter(_steps_on_target, takes_self=True)
-    )
-    memory: dict[str, Counts] = attrs.field(
-        converter=attrs.Converter(_memory_on_target, takes_self=True)
-    )
+    steps: tuple[Step, ...] = attrs.field(converter=_as_steps)
+    memory: dict[str, Counts] = attrs.field(converter=_as_memory)
     clock_hz: float = attrs.field(kw_only=True)
     main_memory: MainMemory | None = attrs.field(
         default=None, converter=_as_main_memory, kw_only=True
@@ -88,10 +84,13 @@ class Plan(Displayed):
     op: str = attrs.field(default="", kw_only=True)
     specs: tuple[ArraySpec, ...] = attrs.field(default=(), kw_only=True)
 
-    @clock_hz.validator
-    def _check_clock(self, _: object, clock_hz: float) -> None:
-        if not 0 < clock_hz < math.inf:
-            raise ArgumentError(f"a plan's clock_hz must be a positive number; got {clock_hz!r}")
+    def __attrs_post_init__(self) -> None:
+        if not 0 < self.clock_hz < math.inf:
+            raise ArgumentError(f"a plan's clock_hz must be positive; got {self.clock_hz!r}")
+        tiles = self.target.tiles
+        memory = {name: spread(sizes, tiles) for name, sizes in self.memory.items()}
+        object.__setattr__(self, "memory", memory)
+        object.__setattr__(self, "steps", tuple(step.spread_over(tiles) for step in self.steps))
 
     @cached_property
     def cycles(self) -> int:
