@@ -1,0 +1,107 @@
+"""A toolkit for CPU kernels written in Numba: vectors, 16-bit floats, threads and a disk cache.
+
+Names load on first use, so a process that finds its kernels in the cache never imports Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hwabs.simd import cache as _cache  # noqa: F401  (notes the time before any kernel is read)
+
+if TYPE_CHECKING:
+    from hwabs.simd.arguments import Fixed, Layout, Strided
+    from hwabs.simd.compiler import function
+    from hwabs.simd.exponential import exp
+    from hwabs.simd.loader import Native, callback, native
+    from hwabs.simd.machine import LANES
+    from hwabs.simd.memory import (
+        address,
+        copy,
+        gather,
+        itemsize,
+        load,
+        pointer,
+        prefetch,
+        stack,
+        store,
+        store_selected,
+        stream,
+    )
+    from hwabs.simd.rows import normalize_row, row_moments, write_row
+    from hwabs.simd.tasks import parallel
+    from hwabs.simd.threads import get_num_threads, set_num_threads
+    from hwabs.simd.values import Pointer, Vector
+    from hwabs.simd.vectors import (
+        convert,
+        count,
+        fma,
+        full,
+        lanes,
+        reinterpret,
+        running_total,
+        sqrt,
+        total,
+        totals,
+        where,
+    )
+
+__all__ = [
+    "LANES",
+    "Fixed",
+    "Layout",
+    "Native",
+    "Pointer",
+    "Strided",
+    "Vector",
+    "address",
+    "callback",
+    "convert",
+    "copy",
+    "count",
+    "exp",
+    "fma",
+    "full",
+    "function",
+    "gather",
+    "get_num_threads",
+    "itemsize",
+    "lanes",
+    "load",
+    "native",
+    "normalize_row",
+    "parallel",
+    "pointer",
+    "prefetch",
+    "reinterpret",
+    "row_moments",
+    "running_total",
+    "set_num_threads",
+    "sqrt",
+    "stack",
+    "store",
+    "store_selected",
+    "stream",
+    "total",
+    "totals",
+    "where",
+    "write_row",
+]
+
+# The modules that need no Numba come first.
+_HOMES = (
+    *("arguments", "machine", "loader", "threads"),
+    *("values", "compiler", "vectors", "memory", "tasks", "exponential", "rows"),
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home in _HOMES if name in __all__ else ():
+            module = import_module(f"{__name__}.{home}")
+            if name in vars(module):
+                globals()[name] = vars(module)[name]
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

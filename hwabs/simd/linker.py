@@ -1,0 +1,69 @@
+"""From a function's name to the address of its machine code, through the cache."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache as once
+from importlib.util import find_spec
+from typing import Any, TypeAlias
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from hwabs.errors import ArgumentError
+from hwabs.simd import cache, machine
+
+Source: TypeAlias = str | Callable[..., Any]
+
+ENTRY_SYMBOL = "hwabs_entry"
+POOL_SYMBOL = "hwabs_pool"
+ARRAY_TYPE_SYMBOL = "hwabs_array_type"
+
+# Held across `fork`, so that a child never inherits a compiler or linker that is half-way through.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+_library_numbers = itertools.count()
+
+
+def load(form: str, source: Source, details: tuple[Any, ...], symbols: Mapping[str, int]) -> int:
+    """The address of `source` as a "native" or a "callback". The code is never unloaded."""
+    with LOCK:
+        builder = llvm.JITLibraryBuilder().add_object_img(_object_code(form, source, details))
+        builder.add_current_process().export_symbol(ENTRY_SYMBOL)
+        for name, address in symbols.items():
+            builder.import_symbol(name, address)
+        library = builder.link(_jit(), f"hwabs{next(_library_numbers)}")
+        address = int(library[ENTRY_SYMBOL])
+        library.detach()
+        return address
+
+
+def _object_code(form: str, source: Source, details: tuple[Any, ...]) -> bytes:
+    key = _key(form, source, details) if isinstance(source, str) else None
+    if key and (code := cache.read(key)):
+        return code
+    from hwabs.simd import entries
+
+    built = entries.build(form, source, details)
+    code = bytes(machine.target_machine().emit_object(built.module))
+    if key:
+        cache.write(key, code, built.source_files)
+    return code
+
+
+def _key(form: str, source: str, details: tuple[Any, ...]) -> str:
+    module, _, name = source.partition(":")
+    spec = find_spec(module) if module and name else None
+    if spec is None:
+        raise ArgumentError(f"expected an importable 'module:function', got {source!r}")
+    toolchain = (__file__, llvmlite.__version__, machine.processor(), object.__basicsize__)
+    return repr((form, spec.origin, name, details, toolchain))
+
+
+@once
+def _jit() -> Any:
+    jit = llvm.create_lljit_compiler(machine.target_machine())
+    # Worker threads may still be spinning in its code while the interpreter shuts down.
+    jit._owned = True
+    return jit

@@ -1,0 +1,50 @@
+"""The processor that code is compiled for: this one, unless NUMBA_CPU_NAME names another."""
+
+import os
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+# Elements in a vector, for every dtype and processor; LLVM splits it into the registers there
+# are. A sum therefore adds in the same order everywhere.
+LANES = 16
+LINE_BYTES = 64
+
+
+@cache
+def processor() -> tuple[str, str, str]:
+    """LLVM's triple, processor name and feature list."""
+    name = os.environ.get("NUMBA_CPU_NAME")
+    features = os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        features = "" if name else llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features
+
+
+def is_x86() -> bool:
+    return processor()[0].startswith("x86_64")
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, name, features = processor()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(
+        cpu=name, features=features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+@cache
+def rounds_to(llvm_type: str) -> bool:
+    """Whether an instruction rounds float32 to "half" or "bfloat".
+
+    Where none does, LLVM calls a library routine for each element, which may not even exist.
+    """
+    wide, narrow = f"<{LANES} x float>", f"<{LANES} x {llvm_type}>"
+    module = llvm.parse_assembly(
+        f"define {narrow} @probe({wide} %x) {{"
+        f"  %y = fptrunc {wide} %x to {narrow}  ret {narrow} %y }}"
+    )
+    return "__trunc" not in target_machine().emit_assembly(module)
