@@ -1,0 +1,111 @@
+"""A program as tables of integers, for `executor` to interpret.
+
+Each instruction is a line of LINE words, and each core has its own lines. A line's first MOVING
+words hold their values for the first trip of every loop around it; a loop's end adds that loop's
+steps to them, so that no address is ever worked out from counters.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwabs_ascend_sim.affine import Index, PerCore, as_affine
+from hwabs_ascend_sim.program import Buffer, Instruction, Loop, Program, Scalar
+
+LOOP, END, COPY, FILL, ADDS, ADD, SUB, MUL, DIV, SQRT, EXP, ROW_SUM, EXPAND, READ, CAST = range(15)
+_OPCODES = {
+    **dict.fromkeys(("copy_in", "copy_out", "move"), COPY),
+    "fill": FILL,
+    "adds": ADDS,
+    "add": ADD,
+    "sub": SUB,
+    "mul": MUL,
+    "div": DIV,
+    "sqrt": SQRT,
+    "exp": EXP,
+    "row_sum": ROW_SUM,
+    "expand": EXPAND,
+    "scalar_read": READ,
+    "cast": CAST,
+}
+FLOAT32, FLOAT16, BFLOAT16 = range(3)
+_FORMATS = {"float32": FLOAT32, "float16": FLOAT16, "bfloat16": BFLOAT16}
+
+OPERANDS = 3
+# The elements in a row, or a loop's trips.
+COUNT = 0
+# These have a word for each operand. All but BUFFER and FORMAT are in bytes: where it starts, from
+# one row to the next, for each counted element, and how far into the buffer a first row may end.
+OFFSET, BUFFER, FORMAT, PITCH, ITEMSIZE, LIMIT = range(1, 1 + 6 * OPERANDS, OPERANDS)
+MOVING = OFFSET + OPERANDS
+OPCODE, ROWS, USES_REGISTER, CONSTANT, TIES_AWAY = range(LIMIT + OPERANDS, LIMIT + OPERANDS + 5)
+# For LOOP and END: the line of the other, the loop's depth, and the trip that it is on.
+PARTNER, DEPTH, TRIP = range(TIES_AWAY + 1, TIES_AWAY + 4)
+LINE = TRIP + 1
+
+
+class Encoded(NamedTuple):
+    lines: NDArray[np.int64]  # [core, line, word]
+    steps: NDArray[np.int64]  # [depth, line, moving word]
+    instructions: dict[int, Instruction]  # by line
+
+
+def encode(program: Program) -> Encoded:
+    encoder = _Encoder({buffer: number for number, buffer in enumerate(program.buffers)})
+    encoder.add(program.body, depth=0)
+    count = len(encoder.lines)
+    lines = np.zeros((program.cores, count, LINE), np.int64)
+    steps = np.zeros((encoder.depths, count, MOVING), np.int64)
+    for line, words in enumerate(encoder.lines):
+        for word, value in words.items():
+            affine = as_affine(value)
+            lines[:, line, word] = affine.start
+            for depth, step in affine.steps.items():
+                steps[depth, line, word] = step
+    return Encoded(lines, steps, encoder.instructions)
+
+
+class _Encoder:
+    def __init__(self, buffer_numbers: dict[Buffer, int]) -> None:
+        self.buffer_numbers = buffer_numbers
+        self.lines: list[dict[int, Any]] = []
+        self.instructions: dict[int, Instruction] = {}
+        self.depths = 0
+
+    def add(self, body: list[Instruction | Loop], depth: int) -> None:
+        for item in body:
+            if isinstance(item, Loop):
+                self._add_loop(item, depth)
+            elif item.operands:  # the executor works in order, and so needs no barrier or sync
+                self.instructions[len(self.lines)] = item
+                self.lines.append(self._words(item))
+
+    def _add_loop(self, loop: Loop, depth: int) -> None:
+        self.depths = max(self.depths, depth + 1)
+        first = len(self.lines)
+        self.lines.append({OPCODE: LOOP, COUNT: loop.trips})
+        self.add(loop.body, depth + 1)
+        self.lines[first][PARTNER] = len(self.lines)
+        self.lines.append({OPCODE: END, PARTNER: first, DEPTH: depth})
+
+    def _words(self, instruction: Instruction) -> dict[int, Index]:
+        opcode, rows, scalar = _OPCODES[instruction.name], instruction.rows, instruction.scalar
+        words: dict[int, Index] = {OPCODE: opcode, COUNT: instruction.count, ROWS: rows}
+        words[TIES_AWAY] = instruction.ties_away
+        if scalar is Scalar.REGISTER:
+            words[USES_REGISTER] = True
+        else:
+            words[CONSTANT] = int(np.float64(scalar).view(np.int64))
+        for position, view in enumerate(instruction.operands):
+            itemsize = view.dtype.itemsize
+            pitch = view.pitch * itemsize
+            is_one_per_row = (opcode, position) in ((ROW_SUM, 0), (EXPAND, 1))
+            later_rows: PerCore = (rows if is_one_per_row else rows - 1) * pitch
+            words[OFFSET + position] = view.offset * itemsize
+            words[BUFFER + position] = self.buffer_numbers[view.buffer]
+            words[FORMAT + position] = _FORMATS[view.dtype.name]
+            words[PITCH + position] = pitch
+            words[ITEMSIZE + position] = 0 if is_one_per_row else itemsize
+            words[LIMIT + position] = view.buffer.nbytes - later_rows
+        return words
