@@ -29,11 +29,6 @@ def check(schedule: Schedule, tiles: int) -> None:
         _check_rows("the statistics", schedule.convert.runs, schedule.rows)
 
 
-def first_rows(run: Run) -> NDArray[np.int64]:
-    """Where each of a run's vertices starts."""
-    return run.first_row + run.row_stride * np.arange(run.tiles, dtype=np.int64)
-
-
 def _check_tiles(compute_set: ComputeSet, tiles: int) -> None:
     free = 0
     for run in sorted(compute_set.runs, key=lambda run: run.tile):
@@ -62,7 +57,7 @@ def _check_workers(vertex: Vertex, width: int) -> None:
 
 
 def _check_rows(tensor: str, runs: Sequence[Run], rows: int) -> None:
-    starts = _joined(map(first_rows, runs))
+    starts = _joined(run.first_rows for run in runs)
     sizes = _joined(np.full(run.tiles, run.vertex.rows) for run in runs)
     _check_partition("row", tensor, starts, sizes, rows)
 
@@ -72,7 +67,7 @@ def _check_own_rows(schedule: Schedule, runs: Iterable[Run], tiles: int) -> None
     stops = held.cumsum()
     for run in runs:
         own = slice(run.tile, run.tile + run.tiles)
-        starts = first_rows(run)
+        starts = run.first_rows
         foreign = (starts < stops[own] - held[own]) | (starts + run.vertex.rows > stops[own])
         if foreign.any():
             raise ScheduleError(f"tile {run.tile + foreign.argmax()} reads another tile's rows")

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import attrs
+import numpy as np
+from numpy.typing import NDArray
 
 from hwabs import ArraySpec
 from hwabs_ipu_sim.placement import Block, place_rows, place_statistics
@@ -21,6 +23,10 @@ class Run(NamedTuple):
     tiles: int
     first_row: int
     row_stride: int
+
+    @property
+    def first_rows(self) -> NDArray[np.int64]:
+        return self.first_row + self.row_stride * np.arange(self.tiles, dtype=np.int64)
 
 
 @attrs.frozen
