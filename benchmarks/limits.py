@@ -13,16 +13,24 @@ import torch
 from benchmarks.cases import NORMS, Array
 from benchmarks.peers import Routes
 
+_POOLING = ("pooling", "embedding_pooling")
+
 
 def routes(op: str, arrays: Sequence[Array], result: Array) -> Routes:
+    moved = bytes_moved(op, arrays, result)
     if op in NORMS:
-        return _copies(result.nbytes)
-    if op in ("segsum", "sparse_embedding"):
-        return _fills(result.nbytes)
+        return _copies(moved // 2)
+    return _reads(moved) if op in _POOLING else _fills(moved)
+
+
+def bytes_moved(op: str, arrays: Sequence[Array], result: Array) -> int:
+    """The bulk of what an op must read and write. A table's row counts once, however often used."""
+    if op not in _POOLING:
+        return result.nbytes * (2 if op in NORMS else 1)
     rows, ids = arrays
     filled = ids[ids > 0]
     rows_read = filled.size if op == "pooling" else np.unique(filled).size
-    return _reads(rows_read * rows.shape[-1] * rows.itemsize + ids.nbytes)
+    return int(rows_read * rows.shape[-1] * rows.itemsize + ids.nbytes + result.nbytes)
 
 
 def _buffer(nbytes: int) -> torch.Tensor:

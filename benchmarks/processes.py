@@ -34,7 +34,9 @@ hwabs.%(op)s(*arguments.get("%(op)s", (x,)))
 
 
 def _python(*arguments: str, **environment: str) -> Callable[[], object]:
-    command, env = [sys.executable, *arguments], os.environ | environment
+    # An installed package has its bytecode, so let a checkout have it too.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
+    command = [sys.executable, *arguments]
     return partial(subprocess.run, command, env=env, check=True, stdout=subprocess.DEVNULL)
 
 
@@ -47,7 +49,9 @@ def _once(call: Callable[[], object]) -> float:
 def start() -> Iterator[Figure]:
     """Whole processes, Python's own start included."""
     numpy = ("import numpy", _python("-c", "import numpy"))
-    yield timed_pair("import hwabs", _python("-c", "import hwabs"), *numpy, 1.5, rounds=7)
+    # `import hwabs` alone defers its work to the first name that is used.
+    for code in ("import hwabs", "from hwabs import layer_norm"):
+        yield timed_pair(code, _python("-c", code), *numpy, 1.5, rounds=7)
     for words in ("--version", "--help", "targets", "plan layer_norm 4096x768 --target ipu_mk2"):
         yield timed_pair(f"hwabs {words}", _python("-m", "hwabs", *words.split()), *numpy)
 

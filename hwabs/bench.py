@@ -4,6 +4,7 @@ Clocks drift and neighbours come and go, so only ratios from one `race` mean muc
 """
 
 import gc
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,8 @@ from contextlib import contextmanager
 from itertools import repeat
 
 import attrs
+
+from hwabs.errors import ArgumentError
 
 __all__ = ["Contestant", "Timing", "race", "seconds_text"]
 
@@ -49,6 +52,8 @@ def race(
     Each is first called once off the clock, so compiling is not counted. A turn starts only when
     the last one's threads have stopped spinning, and holds at least one call, however slow.
     """
+    if not (0 <= seconds < math.inf and rounds > 0):
+        raise ArgumentError(f"a race needs a time and a round, got {seconds=} and {rounds=}")
     entrants = {
         name: entry if isinstance(entry, Contestant) else Contestant(entry)
         for name, entry in contestants.items()
@@ -73,20 +78,20 @@ def seconds_text(seconds: float) -> str:
     return f"{rounded / 1e-9:g} ns"
 
 
-def _take_turn(entrant: Contestant, seconds: float) -> Iterator[tuple[int, float]]:
-    """Yield the size and duration of batches, which double until they are long enough."""
+def _take_turn(entrant: Contestant, seconds: float) -> list[tuple[int, float]]:
+    """The size and duration of batches, which double until they are long enough."""
     long_enough = _BATCH_SECONDS["device" if entrant.wait else "host"]
     deadline = time.perf_counter() + seconds
-    size = 1
+    batches, size = [], 1
     while True:
         elapsed = _time_batch(entrant, size)
         time_is_up = time.perf_counter() >= deadline
         if elapsed >= long_enough or time_is_up:
-            yield size, elapsed
+            batches.append((size, elapsed))
         else:
             size *= 2
         if time_is_up:
-            return
+            return batches
 
 
 def _time_batch(entrant: Contestant, size: int) -> float:

@@ -10,6 +10,7 @@ from hwabs.allocation import check_fits_machine
 from hwabs.bench import Contestant, Timing, race, seconds_text
 from hwabs.cli import options
 from hwabs.cli.output import print_json, print_table, print_text
+from hwabs.conformance.authored import cases_of, inputs_of
 from hwabs.dtypes import is_float
 from hwabs.protocols import Array
 from hwabs.registry import REGISTRY
@@ -97,14 +98,13 @@ def _inputs(
     if sizes := sizes or _USUAL_SIZES.get(op.name, ()):
         specs = options.argument_specs(op.name, sizes, dtype)
         return [_random_array(op.name, spec, specs[0], rng) for spec in specs], {}
-    quick = [case for case in op.cases(target, dtype, rng) if case.level == "quick"]
+    quick = [case for case in cases_of(op, target, dtype, rng).values() if case.level == "quick"]
     if not quick:
         raise hwabs.UnsupportedError(f"{op.name} has no quick case in {dtype}; give a SIZE")
-    drawn = (
-        (case.arrays(rng) if callable(case.arrays) else case.arrays, dict(case.attrs))
-        for case in [case for case in quick if case.ordinary] or quick
-    )
-    return max(drawn, key=lambda call: np.size(call[0][0]))
+    form, ordinary = REGISTRY.table().form(op.name), [case for case in quick if case.ordinary]
+    drawn = (inputs_of(case, form, dtype, rng) for case in ordinary or quick)
+    largest = max(drawn, key=lambda inputs: sum(a.size for a in inputs.arrays if a is not None))
+    return largest.arrays, dict(largest.attrs)
 
 
 def _random_array(
