@@ -3,6 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import attrs
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwabs import ArraySpec, Placement
+from hwabs.dtypes import name_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,8 +39,7 @@ class TorchDevice(ABC):
     def locate(self, array: object) -> Placement | None:
         if (tensor := self.tensor_of(array)) is None:
             return None
-        spec = ArraySpec(tensor.shape, str(tensor.dtype).removeprefix("torch."))
-        strides = tuple([stride * tensor.itemsize for stride in tensor.stride()])
+        spec, strides = _layout(tensor.shape, tensor.dtype, tensor.stride())
         return Placement(spec, tensor.data_ptr(), strides)
 
     def copy_in(self, destination: Any, source: Any) -> None:
@@ -56,7 +57,7 @@ class TorchDevice(ABC):
             return tensor.detach()
         # As integers first, because torch does not know NumPy's bfloat16.
         bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
-        return bits.view(getattr(torch, array.dtype.name))
+        return bits.view(getattr(torch, name_of(array.dtype)))
 
 
 @attrs.frozen
@@ -134,6 +135,14 @@ class InterpreterDevice(TorchDevice):
         )
 
 
+@lru_cache(1024)  # asked for each array of each call
+def _layout(
+    shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...]
+) -> tuple[ArraySpec, tuple[int, ...]]:
+    spec = ArraySpec(shape, str(dtype).removeprefix("torch."))
+    return spec, tuple(stride * spec.dtype.itemsize for stride in strides)
+
+
 def _copy(destination: "Tensor", source: "Tensor") -> None:
     import torch
 
@@ -145,4 +154,4 @@ def _copy(destination: "Tensor", source: "Tensor") -> None:
 def _empty(spec: ArraySpec, place: str) -> "Tensor":
     import torch
 
-    return torch.empty(spec.shape, dtype=getattr(torch, spec.dtype.name), device=place)
+    return torch.empty(spec.shape, dtype=getattr(torch, name_of(spec.dtype)), device=place)

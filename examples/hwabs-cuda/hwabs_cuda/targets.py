@@ -68,7 +68,7 @@ class InterpreterTarget(hwabs.TargetSpec):
     ub_size: int = 48 << 10
     description: str = "The cuda kernels under Triton's interpreter, on the CPU"
     simulated: bool = True
-    device: InterpreterDevice = InterpreterDevice()
+    device: InterpreterDevice = attrs.field(factory=InterpreterDevice)
 
     def unavailable(self) -> str | None:
         return _missing_package()

@@ -134,7 +134,7 @@ def _pool(
         start += SLOTS
     pooled = tl.sum(totals, 1, keep_dims=True)
     if MEAN:
-        pooled /= tl.maximum(tl.sum(counts, 1, keep_dims=True), 1).to(tl.float32)
+        pooled = tl.div_rn(pooled, tl.maximum(tl.sum(counts, 1, keep_dims=True), 1).to(tl.float32))
     tl.store(out + bag * WIDTH + column, pooled, (bag < bags) & (column < WIDTH))
 
 

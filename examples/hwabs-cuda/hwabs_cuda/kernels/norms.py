@@ -82,10 +82,10 @@ def _norm_rows(
         count = tl.minimum(WIDTH - start, COLUMNS).to(tl.float32)
         chunk = _load(x, row, live, start + column, WIDTH)
         chunk_mean, chunk_squares = _moments(chunk, start + column < WIDTH, count)
-        gap, weight = chunk_mean - mean, count / (start + count)
+        gap, weight = chunk_mean - mean, tl.div_rn(count, start + count)
         mean += gap * weight
         squares += chunk_squares + gap * weight * gap * start
-    inv_std = _inv_std(squares / WIDTH, eps)
+    inv_std = _inv_std(tl.div_rn(squares, tl.cast(WIDTH, tl.float32)), eps)
     if means is not None:
         tl.store(means + row, mean, live)
         tl.store(inv_stds + row, inv_std, live)

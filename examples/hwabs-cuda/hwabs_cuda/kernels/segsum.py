@@ -109,5 +109,5 @@ def _steps_before(
 
 @triton.jit
 def _exp(sums: tl.tensor, RESULT: tl.constexpr) -> tl.tensor:
-    """The fast one is out by dozens of float32 ulps on a large argument: too few for 16 bits to see."""
+    """The fast one can be out by dozens of float32 ulps, which 16-bit results cannot show."""
     return libdevice.exp(sums) if tl.float32 == RESULT else libdevice.fast_expf(sums)
