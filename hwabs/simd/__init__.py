@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hwabs.simd.memory import (
         address,
         copy,
-        gather,
+        first_lanes,
         itemsize,
         load,
         pointer,
@@ -27,7 +27,13 @@ if TYPE_CHECKING:
         store_selected,
         stream,
     )
-    from hwabs.simd.rows import normalize_row, row_moments, write_row
+    from hwabs.simd.rows import (
+        group_moments,
+        normalize_group,
+        normalize_row,
+        row_moments,
+        write_row,
+    )
     from hwabs.simd.tasks import parallel
     from hwabs.simd.threads import get_num_threads, set_num_threads
     from hwabs.simd.values import Pointer, Vector
@@ -59,15 +65,17 @@ __all__ = [
     "copy",
     "count",
     "exp",
+    "first_lanes",
     "fma",
     "full",
     "function",
-    "gather",
     "get_num_threads",
+    "group_moments",
     "itemsize",
     "lanes",
     "load",
     "native",
+    "normalize_group",
     "normalize_row",
     "parallel",
     "pointer",

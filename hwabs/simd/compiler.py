@@ -4,6 +4,7 @@
 only lowers each function, and LLVM runs once over the whole kernel, in a fraction of the time.
 """
 
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,7 +32,7 @@ class Built(NamedTuple):
 def function(python_function: _Function) -> _Function:
     """Mark a function as kernel code: Numba's subset of Python, less allocation.
 
-    It is inlined into its callers, which pass every argument by position. Arithmetic is IEEE's:
+    It is inlined into its callers, which pass arguments by position. Arithmetic is IEEE's:
     nothing is reordered or fused, and division by zero does not raise.
     """
 
@@ -39,12 +40,17 @@ def function(python_function: _Function) -> _Function:
         key = python_function
 
         def generic(self, argument_types: tuple[Any, ...], keywords: Any) -> Any:
-            return None if keywords else lower(python_function, argument_types).signature
+            if keywords:
+                return None
+            whole = lower(python_function, argument_types).signature
+            return whole.return_type(*whole.args[: len(argument_types)])
 
     def emit_call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lowered = lower(python_function, signature.args)
         depend_on(Code(context, builder), lowered)
-        return context.call_internal(builder, lowered.fndesc, signature, arguments)
+        omitted = map(context.get_constant_null, lowered.signature.args[len(arguments) :])
+        given = [*arguments, *omitted]
+        return context.call_internal(builder, lowered.fndesc, lowered.signature, given)
 
     infer_global(python_function, types.Function(Template))
     lower_builtin(python_function, types.VarArg(types.Any))(emit_call)
@@ -53,7 +59,9 @@ def function(python_function: _Function) -> _Function:
 
 def lower(python_function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
     """Numba's result for these argument types, not yet optimised."""
-    key = python_function, tuple(map(_without_number, argument_types))
+    rest = list(inspect.signature(python_function).parameters.values())[len(argument_types) :]
+    omitted = [types.Omitted(each.default) for each in rest if each.default is not each.empty]
+    key = python_function, (*map(_without_number, argument_types), *omitted)
     if key not in _lowered:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True

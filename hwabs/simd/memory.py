@@ -90,11 +90,14 @@ def stack(code: Code, like: Value, length: Value) -> Value:
     return Value(PointerType(like.element), code.builder.bitcast(memory, ADDRESS))
 
 
-def _first_lanes(code: Code, count: Value) -> Any:
+@primitive
+def first_lanes(code: Code, count: Value) -> Value:
+    """`first_lanes(count)`: a mask that is true in those lanes."""
     limit = code.intrinsic("smin", I64, code.index(count), I64(LANES))
     limit = code.builder.trunc(code.intrinsic("smax", I64, limit, I64(0)), I32)
     lanes = ir.VectorType(I32, LANES)(list(range(LANES)))
-    return code.builder.icmp_signed("<", lanes, code.spread(limit))
+    mask = code.builder.icmp_signed("<", lanes, code.spread(limit))
+    return Value(VectorType(types.boolean), mask)
 
 
 def _loaded(code: Code, stored: Any, element: str) -> Value:
@@ -115,22 +118,8 @@ def load(code: Code, source: Value, offset: Value, count: Value | None = None) -
     place = code.element_address(source, offset, stored_type)
     if count is None:
         return _loaded(code, code.builder.load(place, align=1), source.element)
-    mask, zeros = _first_lanes(code, count), constant(stored_type, 0)
+    mask, zeros = first_lanes(code, count).ir, constant(stored_type, 0)
     stored = code.intrinsic("masked.load", stored_type, place, I32(1), mask, zeros)
-    return _loaded(code, stored, source.element)
-
-
-@primitive
-def gather(code: Code, source: Value, stride: Value, count: Value) -> Value:
-    """`gather(pointer, stride, count)`: a vector of elements that lie `stride` bytes apart."""
-    builder, stored_type = code.builder, ir.VectorType(halves.stored_type(source.element), LANES)
-    distances = builder.mul(
-        ir.VectorType(I64, LANES)(list(range(LANES))), code.spread(code.index(stride))
-    )
-    addresses = builder.add(code.spread(builder.ptrtoint(source.ir, I64)), distances)
-    places = builder.inttoptr(addresses, ir.VectorType(ADDRESS, LANES))
-    mask, zeros = _first_lanes(code, count), constant(stored_type, 0)
-    stored = code.intrinsic("masked.gather", stored_type, places, I32(1), mask, zeros)
     return _loaded(code, stored, source.element)
 
 
@@ -144,7 +133,7 @@ def store(
     if count is None:
         code.builder.store(stored, place, align=1)
     else:
-        code.intrinsic("masked.store", _VOID, stored, place, I32(1), _first_lanes(code, count))
+        code.intrinsic("masked.store", _VOID, stored, place, I32(1), first_lanes(code, count).ir)
 
 
 @primitive

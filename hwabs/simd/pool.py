@@ -81,7 +81,7 @@ def _serve(seat_at: int) -> None:
             # Results must not depend on which thread computes them.
             atomics.float_mode(pool + threads.FLOAT_MODE, "set")
             _work(pool, index)
-            atomics.write(seat, STATE, IDLE)
+            atomics.update(seat, STATE, "xchg", IDLE)  # which also drains streaming stores
 
 
 @function

@@ -1,40 +1,93 @@
-"""Whole rows: their moments and their normalisation. No result depends on a row's address."""
+"""Whole rows: their moments and their normalisation.
 
+No result depends on a row's address or on the other rows of its group.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any
 
 from hwabs.simd.compiler import function
-from hwabs.simd.machine import LANES
-from hwabs.simd.memory import load, store
+from hwabs.simd.machine import LANES, LINE_BYTES
+from hwabs.simd.memory import address, first_lanes, itemsize, load, prefetch, stack, store, stream
 from hwabs.simd.values import Pointer, Vector
-from hwabs.simd.vectors import convert, fma, full, lanes, total, where
+from hwabs.simd.vectors import convert, count, fma, full, total, totals, where
 
-# Elements summed in registers before they join the running total, which bounds rounding error.
+# Elements summed before they join the running total, so that rounding does not build up.
 _BLOCK = 4096
+_SQUARE = LANES * LANES
+# Below this, a row has too few whole cache lines to gain from streaming.
+_STREAM_FROM_BYTES = 1024
 
 
 @function
 def row_moments(row: Pointer, width: int) -> tuple[float, float]:
     """The mean and the biased variance of `width` elements, as float64."""
-    shift, again = full(0, row), True
-    while True:
-        offset = squares = 0.0
-        for start in range(0, width, _BLOCK):
-            sums = _shifted_sums(row + start, min(width - start, _BLOCK), shift)
-            offset += total(sums[0])
-            squares += total(sums[1])
-        offset /= width
-        variance = squares / width - offset * offset
-        if offset * offset <= variance or not again:
-            return shift[0] + offset, 0.0 if variance < 0 else variance
-        shift, again = full(offset, row), False
+    shift = full(0, row)[0]
+    for _ in range(2):
+        sums, squares = _shifted_sums(row, width, shift)
+        mean, variance, shift, again = _moments(total(sums), total(squares), width, shift)
+        if not again:
+            break
+    return mean, variance
 
 
 @function
-def _shifted_sums(row: Pointer, width: int, shift: Vector) -> tuple[Vector, Vector]:
-    sums = squares = full(0, row)
-    for start in range(0, width, LANES):
-        x = where(lanes() < width - start, load(row, start, width - start) - shift, 0)
+def group_moments(x: Pointer, width: int, rows: int) -> tuple[Vector, Vector]:
+    """`row_moments` of up to 16 consecutive rows, one to a lane: the same values, sooner."""
+    shift = full(0, x)
+    shifts, sums, squares = stack(shift, LANES), stack(shift, _SQUARE), stack(shift, _SQUARE)
+    for row in range(rows, LANES):
+        store(sums, row * LANES, 0)
+        store(squares, row * LANES, 0)
+    second = False
+    while True:
+        store(shifts, 0, shift)
+        for row in range(rows):
+            row_sums, row_squares = _shifted_sums(x + row * width, width, shifts[row])
+            store(sums, row * LANES, row_sums)
+            store(squares, row * LANES, row_squares)
+        means, variances, shift, again = _moments(totals(sums), totals(squares), width, shift)
+        if second or count(again) == 0:
+            return means, variances
+        second = True
+
+
+@function
+def _moments(sums: Any, squares: Any, width: int, shift: Any) -> tuple[Any, Any, Any, Any]:
+    """From sums about `shift`: the mean, the variance, and whether to try again about which shift.
+
+    E[x²] - E[x]² loses at most one bit while the mean is smaller than the spread. Otherwise the
+    first pass serves only to find the mean.
+    """
+    offset = convert(sums, "float64") * (1 / width)
+    variance = convert(squares, "float64") * (1 / width) - offset * offset
+    again = (offset * offset > variance) | (variance == math.inf)
+    better = where(again, convert(offset, shift), shift)
+    return convert(shift, "float64") + offset, where(variance < 0, 0.0, variance), better, again
+
+
+@function
+def _shifted_sums(row: Pointer, width: int, shift: float) -> tuple[Vector, Vector]:
+    """The sums of `row - shift` and of its squares, by lane."""
+    sums = squares = -full(0, row)
+    fours = width & -(4 * LANES)
+    for block in range(0, fours, _BLOCK):
+        # Four chains, so that each addition need not wait for the last.
+        a = b = c = d = aa = bb = cc = dd = -full(0, row)
+        for at in range(block, min(block + _BLOCK, fours), 4 * LANES):
+            x, y = load(row, at) - shift, load(row, at + LANES) - shift
+            z, w = load(row, at + 2 * LANES) - shift, load(row, at + 3 * LANES) - shift
+            a, b, c, d = a + x, b + y, c + z, d + w
+            aa, bb, cc, dd = fma(x, x, aa), fma(y, y, bb), fma(z, z, cc), fma(w, w, dd)
+        sums, squares = sums + ((a + b) + (c + d)), squares + ((aa + bb) + (cc + dd))
+    whole = width & -LANES
+    for at in range(fours, whole, LANES):
+        x = load(row, at) - shift
+        sums, squares = sums + x, fma(x, x, squares)
+    rest = width & (LANES - 1)
+    if rest > 0:
+        x = where(first_lanes(rest), load(row, whole, rest) - shift, 0)
         sums, squares = sums + x, fma(x, x, squares)
     return sums, squares
 
@@ -50,24 +103,72 @@ def normalize_row(
     inv_std: float,
 ) -> None:
     """`out = (row - mean) * inv_std * scale + bias`. Each pointer may have its own float dtype."""
-    centre = full(mean, row)
-    residual = full((centre[0] - mean) * inv_std, row)
-    write_row(out, width, _normalized, (row, scale, bias, centre, full(inv_std, row), residual))
+    centre, inverse, residual = _split(mean, inv_std, full(0, row))
+    write_row(out, width, _normalized, (row, scale, bias, centre, inverse, residual, width))
+
+
+@function
+def normalize_group(
+    x: Pointer,
+    scale: Pointer,
+    bias: Pointer,
+    out: Pointer,
+    width: int,
+    rows: int,
+    means: Vector,
+    inv_stds: Vector,
+    streaming: bool,
+) -> None:
+    """`normalize_row` of up to 16 consecutive rows, fetching the next group meanwhile."""
+    like = full(0, x)
+    centres, inverses, residuals = stack(like, LANES), stack(like, LANES), stack(like, LANES)
+    split = _split(means, inv_stds, like)
+    store(centres, 0, split[0])
+    store(inverses, 0, split[1])
+    store(residuals, 0, split[2])
+    for row in range(rows):
+        at = row * width
+        operands = x + at, scale, bias, centres[row], inverses[row], residuals[row], rows * width
+        write_row(out + at, width, _normalized, operands, streaming)
+
+
+@function
+def _split(mean: Any, inv_std: Any, like: Vector) -> tuple[Any, Any, Any]:
+    """The mean and inv_std in working precision, and a term for what the mean lost in rounding."""
+    centre = convert(mean, like)
+    rounded = convert(centre, mean)
+    residual = where(rounded != mean, (rounded - mean) * convert(inv_std, mean), 0.0)
+    return centre, convert(inv_std, like), convert(residual, like)
 
 
 @function
 def _normalized(operands: Any, start: int, count: int) -> Vector:
-    row, scale, bias, centre, inv_std, residual = operands
+    row, scale, bias, centre, inv_std, residual, ahead = operands
+    prefetch(row, start + ahead)
     standard = fma(load(row, start, count) - centre, inv_std, residual)
     gain = convert(load(scale, start, count), standard)
     return fma(standard, gain, convert(load(bias, start, count), standard))
 
 
 @function
-def write_row(out: Pointer, width: int, compute: Callable[..., Vector], operands: Any) -> None:
-    """Fill `width` elements with the vectors `compute(operands, start, count)`."""
-    whole = width & -LANES
-    for start in range(0, whole, LANES):
+def write_row(
+    out: Pointer, width: int, compute: Callable[..., Vector], operands: Any, streaming: bool = False
+) -> None:
+    """Fill `width` elements with the vectors `compute(operands, start, count)`.
+
+    With `streaming`, the whole cache lines of a long row bypass the caches.
+    """
+    size, done = itemsize(out), 0
+    if streaming and width * size >= _STREAM_FROM_BYTES and address(out) % size == 0:
+        head = -address(out) % LINE_BYTES // size
+        for start in range(0, head, LANES):
+            store(out, start, compute(operands, start, head - start), head - start)
+        done = head + ((width - head) & -max(LINE_BYTES // size, LANES))
+        for start in range(head, done, LANES):
+            stream(out, start, compute(operands, start, LANES))
+    whole = done + ((width - done) & -LANES)
+    for start in range(done, whole, LANES):
         store(out, start, compute(operands, start, LANES))
-    if whole < width:
-        store(out, whole, compute(operands, whole, width - whole), width - whole)
+    rest = (width - done) & (LANES - 1)
+    if rest > 0:
+        store(out, whole, compute(operands, whole, rest), rest)

@@ -99,7 +99,7 @@ define(operator.getitem, _lane, (VectorType, types.Integer))
 
 @primitive
 def full(code: Code, value: Value, like: Value) -> Value:
-    """`full(value, like)`: a vector of one value, typed by a dtype's name, a pointer or a vector."""
+    """`full(value, like)`: a vector of one value, typed by a dtype's name, pointer or vector."""
     vector_type = VectorType(register_type(like.element))
     return Value(vector_type, code.cast(value, vector_type))
 

@@ -1,0 +1,1 @@
+"""The Numba kernels of the `cpu` target. Each covers a range of rows; threads are outside them."""

@@ -1,0 +1,57 @@
+"""The `cpu` target, its kernels and the `fuse` command."""
+
+import os
+from pathlib import Path
+
+import hwabs
+from hwabs.dtypes import FLOATS
+
+_USUAL_L2_BYTES = 1 << 20
+
+# Tables and pooled values are read where they lie, whatever their strides and alignment.
+_READ_IN_PLACE = {
+    "layer_norm": (),
+    "norm_ce": (),
+    "normalize": (),
+    "segsum": (),
+    "sparse_embedding": ("table",),
+    "pooling": ("values",),
+    "embedding_pooling": ("table",),
+}
+
+
+@hwabs.hookimpl
+def hwabs_targets() -> list[hwabs.TargetSpec]:
+    description = "this machine's processor, with vector instructions and threads"
+    return [hwabs.TargetSpec("cpu", _usable_cores(), 1, _l2_bytes(), description=description)]
+
+
+@hwabs.hookimpl
+def hwabs_kernels() -> list[hwabs.Kernel]:
+    return [
+        hwabs.Kernel(
+            op,
+            prepare=f"hwabs_xla_cpu.launches:{op}",
+            dtypes=FLOATS,
+            strided=strided,
+            unaligned=True,
+        )
+        for op, strided in _READ_IN_PLACE.items()
+    ]
+
+
+@hwabs.hookimpl
+def hwabs_commands() -> dict[str, str]:
+    return {"fuse": "hwabs_xla_cpu.fusion.command:command"}
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _l2_bytes() -> int:
+    try:
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
+        return int(size.strip().removesuffix("K")) * 1024 or _USUAL_L2_BYTES
+    except (OSError, ValueError):
+        return _USUAL_L2_BYTES
