@@ -24,6 +24,8 @@ MAX_SWEEP = 2000
 @options.target_options("Repeat it, or use commas. Default: every target that has the op.")
 @click.option(
     "--sweep",
+    "sweeps",
+    multiple=True,
     metavar="NAME=VALUES",
     help="Vary a name that stands for a number in SIZE, or a target field. "
     f"VALUES is A,B,C or FIRST..LAST or FIRST..LAST:STEP; {MAX_SWEEP} at most.",
@@ -37,7 +39,7 @@ def command(
     dtype: Any,
     attributes: dict[str, Any],
     targets: list[hwabs.Target],
-    sweep: str | None,
+    sweeps: tuple[str, ...],
     no_measure: bool,
     as_json: bool,
     html: str | None,
@@ -53,11 +55,11 @@ def command(
       hwabs compare layer_norm Nx768 --sweep N=1000..20000:100 --html rows.html
       hwabs compare layer_norm 65536x4096 -t ipu_mk2 --sweep tiles=1472,2944
     """
-    name, values = (None, [None]) if sweep is None else _parse_sweep(sweep)
+    name, values = _parse_sweep(*sweeps) if sweeps else (None, [None])
     field = name if _filled(sizes, name, 0) == list(sizes) else None
     calls = [options.argument_specs(op, _filled(sizes, name, value), dtype) for value in values]
     if not targets:
-        targets = capable_targets(op, calls[0], attributes, planned=sweep is not None)
+        targets = capable_targets(op, calls[0], attributes, planned=bool(sweeps))
         targets = _having(field, targets)
     points = [
         survey(op, specs, attributes, _variants(targets, field, value), measure=not no_measure)
@@ -76,7 +78,9 @@ def command(
         print_text(f"Wrote {html}", stderr=True)
 
 
-def _parse_sweep(sweep: str) -> tuple[str, Sequence[Any]]:
+def _parse_sweep(sweep: str, *others: str) -> tuple[str, Sequence[Any]]:
+    if others:
+        raise hwabs.ArgumentError("give one --sweep; for a second axis, name several variants")
     name, _, text = (part.strip() for part in sweep.partition("="))
     values: Sequence[Any] = [options.parse_value(word) for word in text.split(",")]
     whole = r"\s*([0-9](?:_?[0-9]){0,17})\s*"

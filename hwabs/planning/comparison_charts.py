@@ -11,7 +11,7 @@ from hwabs.planning.comparison import Comparison, Entry
 
 Figure = Callable[[Entry], float | None]
 
-_SECONDS = {"ticksuffix": "s", "exponentformat": "SI", "hoverformat": ".3~s"}
+_SECONDS = {"ticksuffix": "s", "tickformat": "~s", "hoverformat": ".3~s"}
 _MARK_UP_TO = 60  # values; past this, markers hide the line
 
 
@@ -78,7 +78,7 @@ def _sweeps(comparison: Comparison) -> list[Chart]:
     if any((_memory(entry) or 0) > 1 for entry in comparison.entries):
         memory.add_hline(y=1, line={"color": BAD, "dash": "dash"}, opacity=1)
     return [
-        Chart("Cycles", "A model's estimate. Drag across a plot to zoom in.", cycles),
+        Chart("Cycles", "A model's estimate.", cycles),
         Chart("Time", "Estimated from the cycles, or measured on this machine.", time),
         Chart("Memory", "Above 100% the call does not fit.", memory),
     ]

@@ -9,7 +9,7 @@ from hwabs.planning.plan_sheet import ESTIMATES, verdict
 from hwabs.text import bytes_text
 
 _FIGURES = ("fits", "worst tile", "estimated cycles", "estimated time", "measured time")
-_MODELS = "Each backend has its own model, whose assumptions `hwabs plan` prints."
+_MODELS = "Each backend has its own model, and a plan lists its assumptions."
 _MEASURED = "A measured time is this machine's best of many calls, on random inputs."
 
 
@@ -56,7 +56,8 @@ def _sweep(comparison: Comparison, series: Series) -> Table:
     for figures, alike in groupby(points, key=lambda point: _figures(point[1])):
         values, entries = zip(*alike, strict=True)
         cycles = entries[0].estimate.cycles if entries[0].estimate else 0
-        span = f"{values[0]}..{values[-1]}" if len(values) > 1 else str(values[0])
+        is_range = isinstance(comparison.values, range) and len(values) > 1
+        span = f"{values[0]}..{values[-1]}" if is_range else ", ".join(map(str, values))
         rows.append([span, *figures])
         bars.append(cycles / most)
     swept = str(comparison.swept)

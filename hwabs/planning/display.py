@@ -67,6 +67,7 @@ class Sheet:
     facts: Sequence[Fact] = ()
     tables: list[Table] = attrs.field(factory=list, converter=_filled)
     notes: Sequence[str] = ()
+    advice: str = ""
 
 
 class Displayed(ABC):

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from hwabs.planning.charts import BAD, NEUTRAL, Chart, colour, figure, literal
 from hwabs.planning.plan import Plan
 from hwabs.planning.step import Step
-from hwabs.planning.tiles import Counts, spans, tiles_text
+from hwabs.planning.tiles import Counts, as_counts, spans, tiles_text
 
 
 def plan_charts(plan: Plan) -> list[Chart]:
@@ -18,11 +18,17 @@ def plan_charts(plan: Plan) -> list[Chart]:
 
 def _memory(plan: Plan) -> Chart:
     limit = plan.target.ub_size
-    drawn = figure("tile", "KiB", barmode="stack", xaxis=_tile_axis(plan))
-    stretches = spans(plan.tile_bytes, *plan.memory.values())
+    drawn = figure("tile", "KiB", barmode="overlay", xaxis=_tile_axis(plan))
+    below = np.zeros(plan.target.tiles, np.int64)
     for index, (name, sizes) in enumerate(plan.memory.items()):
-        bars = _bars(stretches, sizes, name, "bytes", colour(index))
-        drawn.add_bar(x=_centres(stretches), y=_at(stretches, sizes / 1024), **bars)
+        stretches = _occupied(sizes, below)
+        drawn.add_bar(
+            x=_centres(stretches),
+            base=_at(stretches, below / 1024),
+            y=_at(stretches, sizes / 1024),
+            **_bars(stretches, sizes, name, "bytes", colour(index)),
+        )
+        below = below + sizes
     _add_level(drawn, plan, limit / 1024, f"limit: {limit:,} bytes", BAD)
     drawn.add_scatter(
         x=[plan.worst_tile],
@@ -44,15 +50,16 @@ def _timeline(plan: Plan) -> Chart:
     for index, (start, step) in enumerate(plan.timeline()):
         _add_step(drawn, step, start, colour(index))
     caption = (
-        "Solid is compute; hatched is overhead, such as exchange and sync; faint is a wait on "
-        "something shared, such as memory bandwidth. A step ends when its slowest tile does."
+        "Solid is compute. Hatched is overhead, such as exchange and sync. Faint is a wait on "
+        "something shared, such as a launch or memory bandwidth."
     )
     return Chart("Steps on each tile", caption, drawn)
 
 
 def _add_step(drawn: go.Figure, step: Step, start: int, shade: str) -> None:
     busy = step.tile_cycles
-    held_up = np.where(busy > 0, np.maximum(step.min_cycles - busy, 0), 0)
+    waits = (busy > 0) | (not busy.any())  # every tile waits for a step that none takes part in
+    held_up = waits * np.maximum(as_counts(step.min_cycles) - busy, 0)
     hatched = {"marker_pattern": {"shape": "/", "fillmode": "overlay", "fgcolor": "white"}}
     parts: list[tuple[Counts, Counts, str, dict[str, Any]]] = [
         (step.overhead_cycles, step.compute_cycles, "compute cycles", {}),
@@ -61,7 +68,7 @@ def _add_step(drawn: go.Figure, step: Step, start: int, shade: str) -> None:
     ]
     in_legend = True
     for offset, cycles, unit, look in parts:
-        if stretches := [tiles for tiles in spans(offset, cycles) if cycles[tiles.start]]:
+        if stretches := _occupied(cycles, offset):
             drawn.add_bar(
                 orientation="h",
                 y=_centres(stretches),
@@ -77,7 +84,7 @@ def _add_step(drawn: go.Figure, step: Step, start: int, shade: str) -> None:
 
 def _balance(plan: Plan) -> Chart:
     cycles = sum((step.compute_cycles for step in plan.steps), 0 * plan.tile_bytes)
-    stretches = spans(cycles)
+    stretches = _occupied(cycles)
     drawn = figure("tile", "estimated compute cycles", height=280, xaxis=_tile_axis(plan))
     bars = _bars(stretches, cycles, "each tile", "compute cycles", colour(0))
     drawn.add_bar(x=_centres(stretches), y=_at(stretches, cycles), **bars)
@@ -124,3 +131,8 @@ def _centres(stretches: Sequence[range]) -> list[float]:
 
 def _at(stretches: Sequence[range], values: Any) -> list[float]:
     return [float(values[tiles.start]) for tiles in stretches]
+
+
+def _occupied(values: Counts, *others: Counts) -> list[range]:
+    """An empty bar would still show its outline."""
+    return [tiles for tiles in spans(values, *others) if values[tiles.start]]

@@ -17,13 +17,13 @@ ESTIMATES = "Cycles and estimated times come from a model; they are not measurem
 
 def plan_sheet(plan: Plan) -> Sheet:
     notes = [
-        "" if plan.fits else plan.advice,
         ESTIMATES,
         plan.assumes and f"The model: {plan.assumes}.",
         plan.leaves_out and f"Memory leaves out {plan.leaves_out}.",
     ]
+    advice = "" if plan.fits else plan.advice
     tables = [_steps(plan), _memory(plan), *_breakdowns(plan), _tiling(plan)]
-    return Sheet(plan.title, _facts(plan), tables, list(filter(None, notes)))
+    return Sheet(plan.title, _facts(plan), tables, list(filter(None, notes)), advice)
 
 
 def verdict(fits: bool) -> Toned:
@@ -52,8 +52,8 @@ def _steps(plan: Plan) -> Table:
 
 
 def _step(step: Step) -> list[str]:
-    if not step.cycles:
-        return [step.name, "", "", "", "", "0", ""]
+    if not step.tile_cycles.any():
+        return [step.name, "", "", "", "", f"{step.cycles:,}", ""]
     work = step.work[step.work > 0]
     amounts = sorted({int(work.min()), int(work.max())}) if work.size else []
     return [

@@ -35,6 +35,8 @@ def _parts(sheet: Sheet) -> Iterator[RenderableType]:
         facts.add_row(_text(fact.label), _text(fact.value, _STYLES[fact.tone]) + _text(remark))
     if sheet.facts:
         yield facts
+    if sheet.advice:
+        yield _text(sheet.advice, "bold")
     for content in sheet.tables:
         yield ""
         if content.title:

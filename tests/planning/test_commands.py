@@ -41,6 +41,7 @@ def test_a_plan_that_does_not_fit_is_shown_and_fails_only_a_check(command):
         ("compare layer_norm Nx8 --sweep N=1..9:0", "rising"),
         ("compare layer_norm Nx8 --sweep N=1.5..9", "whole numbers"),
         ("compare layer_norm Nx8 --sweep N=1..99999999999", "at most 2000 values"),
+        ("compare layer_norm NxD --sweep N=1,2 --sweep D=1,2", "give one --sweep"),
         ("compare layer_norm 8x8 --sweep tils=1,2", "Did you mean 'tiles'"),
         ("compare layer_norm 8x8 -t toy --sweep rows=1,2", "neither in SIZE"),
         ("compare layer_norm 8x8 -t toy --sweep tiles=0,1", "positive integer"),
