@@ -1,16 +1,16 @@
 """A program as tables of integers, for `executor` to interpret.
 
-Each instruction is a line of LINE words, and each core has its own lines. A line's first MOVING
-words hold their values for the first trip of every loop around it; a loop's end adds that loop's
-steps to them, so that no address is ever worked out from counters.
+Each instruction is a line of LINE words, and each core has its own lines. A word that depends on
+loop counters holds its value for their first trips, and a loop's end adds that loop's step to it,
+so no address is ever worked out from counters.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hwabs_ascend_sim.affine import Index, PerCore, as_affine
+from hwabs_ascend_sim.affine import Affine, Index, PerCore, as_affine
 from hwabs_ascend_sim.program import Buffer, Instruction, Loop, Program, Scalar
 
 LOOP, END, COPY, FILL, ADDS, ADD, SUB, MUL, DIV, SQRT, EXP, ROW_SUM, EXPAND, READ, CAST = range(15)
@@ -38,42 +38,38 @@ COUNT = 0
 # These have a word for each operand. All but BUFFER and FORMAT are in bytes: where it starts, from
 # one row to the next, for each counted element, and how far into the buffer a first row may end.
 OFFSET, BUFFER, FORMAT, PITCH, ITEMSIZE, LIMIT = range(1, 1 + 6 * OPERANDS, OPERANDS)
-MOVING = OFFSET + OPERANDS
 OPCODE, ROWS, USES_REGISTER, CONSTANT, TIES_AWAY = range(LIMIT + OPERANDS, LIMIT + OPERANDS + 5)
-# For LOOP and END: the line of the other, the loop's depth, and the trip that it is on.
-PARTNER, DEPTH, TRIP = range(TIES_AWAY + 1, TIES_AWAY + 4)
+# For LOOP and END: the line of the other, where the loop's steps start, and the trip that it is on.
+PARTNER, STEPS, TRIP = range(TIES_AWAY + 1, TIES_AWAY + 4)
 LINE = TRIP + 1
+# A loop's steps are (word, step) pairs, up to this.
+NO_WORD = -1
 
 
 class Encoded(NamedTuple):
     lines: NDArray[np.int64]  # [core, line, word]
-    steps: NDArray[np.int64]  # [depth, line, moving word]
+    steps: NDArray[np.int64]
     instructions: dict[int, Instruction]  # by line
 
 
 def encode(program: Program) -> Encoded:
     encoder = _Encoder({buffer: number for number, buffer in enumerate(program.buffers)})
-    encoder.add(program.body, depth=0)
-    count = len(encoder.lines)
-    lines = np.zeros((program.cores, count, LINE), np.int64)
-    steps = np.zeros((encoder.depths, count, MOVING), np.int64)
+    encoder.add(program.body)
+    lines = np.zeros((program.cores, len(encoder.lines), LINE), np.int64)
     for line, words in enumerate(encoder.lines):
         for word, value in words.items():
-            affine = as_affine(value)
-            lines[:, line, word] = affine.start
-            for depth, step in affine.steps.items():
-                steps[depth, line, word] = step
-    return Encoded(lines, steps, encoder.instructions)
+            lines[:, line, word] = as_affine(value).start
+    return Encoded(lines, np.array(encoder.steps, np.int64), encoder.instructions)
 
 
 class _Encoder:
     def __init__(self, buffer_numbers: dict[Buffer, int]) -> None:
         self.buffer_numbers = buffer_numbers
-        self.lines: list[dict[int, Any]] = []
+        self.lines: list[dict[int, Index]] = []
+        self.steps: list[int] = []
         self.instructions: dict[int, Instruction] = {}
-        self.depths = 0
 
-    def add(self, body: list[Instruction | Loop], depth: int) -> None:
+    def add(self, body: list[Instruction | Loop], depth: int = 0) -> None:
         for item in body:
             if isinstance(item, Loop):
                 self._add_loop(item, depth)
@@ -82,12 +78,16 @@ class _Encoder:
                 self.lines.append(self._words(item))
 
     def _add_loop(self, loop: Loop, depth: int) -> None:
-        self.depths = max(self.depths, depth + 1)
         first = len(self.lines)
         self.lines.append({OPCODE: LOOP, COUNT: loop.trips})
         self.add(loop.body, depth + 1)
-        self.lines[first][PARTNER] = len(self.lines)
-        self.lines.append({OPCODE: END, PARTNER: first, DEPTH: depth})
+        end = self.lines[first][PARTNER] = len(self.lines)
+        self.lines.append({OPCODE: END, PARTNER: first, STEPS: len(self.steps)})
+        for line in range(first + 1, end):
+            for word, value in self.lines[line].items():
+                if isinstance(value, Affine) and depth in value.steps:
+                    self.steps += line * LINE + word, value.steps[depth]
+        self.steps.append(NO_WORD)
 
     def _words(self, instruction: Instruction) -> dict[int, Index]:
         opcode, rows, scalar = _OPCODES[instruction.name], instruction.rows, instruction.scalar

@@ -48,7 +48,7 @@ def _run_core(lines: Pointer, line_count: int, steps: Pointer, bases: Pointer) -
         line = lines + number * code.LINE
         opcode = line[code.OPCODE]
         if opcode == code.END:
-            number = _end_trip(lines, number, steps + line[code.DEPTH] * line_count * code.MOVING)
+            number = _end_trip(lines, number, steps)
         elif opcode == code.LOOP:
             number = number if line[code.COUNT] > 0 else line[code.PARTNER]
         elif (_slack(line, 0) | _slack(line, 1) | _slack(line, 2)) < 0:
@@ -63,29 +63,36 @@ def _run_core(lines: Pointer, line_count: int, steps: Pointer, bases: Pointer) -
 
 
 @simd.function
-def _end_trip(lines: Pointer, end: int, steps: Pointer) -> int:
+def _end_trip(lines: Pointer, end: int, steps: Pointer) -> Any:
     """Step the loop's body on to its next trip, or back to its first. Gives the last line done."""
     line = lines + end * code.LINE
     first, trip = line[code.PARTNER], line[code.TRIP]
-    again = trip + 1 < lines[first * code.LINE + code.COUNT]
-    change = 1 if again else -trip
-    line[code.TRIP] = trip + change
-    for number in range(first + 1, end):
-        for word in range(code.MOVING):
-            lines[number * code.LINE + word] += change * steps[number * code.MOVING + word]
-    return first if again else end
+    if trip + 1 < lines[first * code.LINE + code.COUNT]:
+        line[code.TRIP] = trip + 1
+        _step(lines, steps + line[code.STEPS], 1)
+        return first
+    line[code.TRIP] = 0
+    _step(lines, steps + line[code.STEPS], -trip)
+    return end
 
 
 @simd.function
-def _slack(line: Pointer, operand: int) -> int:
+def _step(lines: Pointer, steps: Pointer, trips: int) -> None:
+    while steps[0] != code.NO_WORD:
+        lines[steps[0]] += trips * steps[1]
+        steps += 2
+
+
+@simd.function
+def _slack(line: Pointer, operand: int) -> Any:
     """Negative if the operand does not lie within its buffer."""
     count, offset = line[code.COUNT], line[code.OFFSET + operand]
-    spare: int = line[code.LIMIT + operand] - offset - count * line[code.ITEMSIZE + operand]
+    spare = line[code.LIMIT + operand] - offset - count * line[code.ITEMSIZE + operand]
     return count | offset | spare
 
 
 @simd.function
-def _address(line: Pointer, operand: int, bases: Pointer) -> int:
+def _address(line: Pointer, operand: int, bases: Pointer) -> Any:
     return bases[line[code.BUFFER + operand]] + line[code.OFFSET + operand]
 
 

@@ -60,7 +60,8 @@ class View(NamedTuple):
         return View(self.buffer, self.offset, pitch)
 
 
-class Instruction(NamedTuple):
+@attrs.frozen(eq=False)
+class Instruction:
     """`rows` rows of `count` elements. The destination, if there is one, is the first operand."""
 
     name: str

@@ -116,6 +116,7 @@ class _Kernel:
         program.barrier_all()  # the stripe before may still be on its way out
         program.fill(self.sums, 0.0, members * tile.width)
         program.fill(self.staging, 0.0, members * tile.height * tile.width)
+        program.barrier_v()
         self._finish_block(members)
         for top, height in program.chunks(column, tile.height):
             self._copy_out(y.at(top * length), members, height, width)
