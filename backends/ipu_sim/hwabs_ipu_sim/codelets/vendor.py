@@ -19,10 +19,12 @@ def _single(value: float) -> float:
 @simd.function
 def partial(piece: simd.Pointer, size: int) -> Pair:
     sums = squares = simd.full(0, piece)
-    for start in range(0, size, simd.LANES):
-        x = simd.load(piece, start, size - start)
+    whole = size - size % simd.LANES
+    for start in range(0, whole, simd.LANES):
+        x = simd.load(piece, start)
         sums, squares = sums + x, squares + x * x
-    return float(simd.total(sums)), float(simd.total(squares))
+    x = simd.load(piece, whole, size - whole)
+    return float(simd.total(sums + x)), float(simd.total(squares + x * x))
 
 
 @simd.function
@@ -52,13 +54,14 @@ def normalise(
     inv_std: float,
 ) -> None:
     rounded = simd.convert(mean, piece), simd.convert(inv_std, piece)
-    simd.write_row(out, size, _normalised, (piece, scale, bias, rounded))
+    simd.write_row(out, size, _normalised, (piece, scale, bias, rounded, size))
 
 
 @simd.function
 def _normalised(operands: Any, start: int, count: int) -> simd.Vector:
     """Every operand and every result is rounded to x's dtype; the store rounds the last."""
-    x, scale, bias, (mean, inv_std) = operands
+    x, scale, bias, (mean, inv_std), size = operands
+    simd.prefetch(x, start + size)  # the next piece
     centred = simd.convert(simd.load(x, start, count) - mean, x)
     standard = simd.convert(centred * inv_std, x)
     scaled = simd.convert(standard * simd.convert(simd.load(scale, start, count), x), x)
