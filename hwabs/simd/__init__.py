@@ -10,6 +10,7 @@ from hwabs.simd import cache as _cache  # noqa: F401  (notes the time before any
 
 if TYPE_CHECKING:
     from hwabs.simd.arguments import Fixed, Layout, Strided
+    from hwabs.simd.atomics import call
     from hwabs.simd.compiler import function
     from hwabs.simd.exponential import exp
     from hwabs.simd.loader import Native, callback, native
@@ -60,6 +61,7 @@ __all__ = [
     "Strided",
     "Vector",
     "address",
+    "call",
     "callback",
     "convert",
     "copy",
@@ -98,7 +100,7 @@ __all__ = [
 # The modules that need no Numba come first.
 _HOMES = (
     *("arguments", "machine", "loader", "threads"),
-    *("values", "compiler", "vectors", "memory", "tasks", "exponential", "rows"),
+    *("values", "compiler", "vectors", "memory", "tasks", "atomics", "exponential", "rows"),
 )
 
 if not TYPE_CHECKING:

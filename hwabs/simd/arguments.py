@@ -24,7 +24,7 @@ def element_bytes(name: str) -> int:
     return 2 if name == "bfloat16" else np.dtype(name).itemsize
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Fixed:
     """A constant that is compiled in, so that the branches on it vanish. Calls leave it out.
 
@@ -34,7 +34,7 @@ class Fixed:
     value: Any = attrs.field(eq=repr)  # by its text, since 1, 1.0 and True compile differently
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Strided:
     """An array with any strides. The kernel receives its `Layout`."""
 

@@ -38,7 +38,7 @@ class Policy(NamedTuple):
     """The meaning of a look-up or a pooling. Any bad id but ZERO needs a table with a row.
 
     Attributes:
-        dense: Each bag has a table of its own, and slot j takes its row j. No ids are read.
+        dense: Slot j takes row j of its bag's table. No ids are read.
         wrap: A negative id first has the table's length added.
         bad_id: What an id that is then outside the table gives.
         invert: Keep the slots whose mask lies outside the range, not inside it.

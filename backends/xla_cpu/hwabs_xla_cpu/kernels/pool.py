@@ -43,7 +43,7 @@ def pool_bags(
 ) -> None:
     """Pool the bags in the range. `vectors` is `block_vectors` of the width, a constant.
 
-    `source` is a table [V, D], or with `policy.dense` the values [..., K, D]. `out` is contiguous.
+    `source` is one table [V, D], or one for each bag [..., V, D]. `out` is contiguous.
     """
     listing = _Listing(
         simd.stack("int64", _LISTED),
@@ -89,7 +89,7 @@ def _list_rows(
     """List the rows to add, for the slots from `piece` on of each of the bags."""
     listed, stop = 0, min(piece + _CAPACITY, slots.per_bag)
     for bag in range(bags):
-        base = _table_of_bag(source, first + bag) if policy.dense else simd.address(source.data)
+        base = _table_of_bag(source, first + bag) if source.ndim > 2 else simd.address(source.data)
         ids = slots.ids + (first + bag) * slots.ids_stride
         masks = slots.mask + (first + bag) * slots.mask_stride
         count = listing.counts[bag] if piece > 0 else 0
@@ -116,7 +116,7 @@ def _list_rows(
 
 @simd.function
 def _table_of_bag(values: Layout, bag: int) -> int:
-    """The address of a bag's values, whose leading axes may have any strides."""
+    """The address of a bag's own table, where the leading axes may have any strides."""
     address = simd.address(values.data)
     for axis in range(values.ndim - 3, 0, -1):
         address += bag % values.shape[axis] * values.strides[axis]
