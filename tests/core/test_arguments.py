@@ -168,7 +168,7 @@ STATISTIC = np.empty(3, np.float32)
         ("norm_ce", [X], {"out": X.copy()}, "a tuple of 3 arrays, got 1"),
         ("norm_ce", [X], {"out": (None, STATISTIC, STATISTIC)}, "overlap each other"),
         ("normalize", [X, ROW, ROW], {}, "mean must have shape (3,)"),
-        ("sparse_embedding", [X, [1.5]], {}, "ids must be integers, got float64"),
+        ("sparse_embedding", [X, [1.5]], {}, "ids must be integers, got float32"),
         ("sparse_embedding", [ROW, IDS], {}, "table must have shape [V, D]"),
         ("pooling", [X, IDS], {}, "ids must have shape (3,)"),
         ("embedding_pooling", [X, IDS], {"mode": "max"}, "mode must be 'mean' or 'sum', got 'max'"),

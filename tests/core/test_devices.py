@@ -161,4 +161,4 @@ def test_conformance_sees_a_write_past_device_memory():
 
     register(hwabs.Kernel("layer_norm", overrun, dtypes="float32"))
     report = hwabs.conform("fake", level="quick")
-    assert "past" in str(report.failures[0])
+    assert "wrote outside out" in str(report.failures[0])
