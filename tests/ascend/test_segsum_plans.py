@@ -3,6 +3,7 @@ import math
 import statistics
 from itertools import product
 
+import numpy as np
 import pytest
 
 import hwabs
@@ -39,6 +40,11 @@ def test_mended_batch_ranges_cover_every_batch_once():
         assert all(start < end for start, end in zip(starts, ends, strict=True))
         assert min(plan.tiling["slide_size"], plan.compute_cycles) > 0
         json.dumps(plan.to_dict())
+
+
+def test_a_target_made_from_numpy_integers_does_not_wrap_either():
+    plan = segsum_plan([2**33, 256], tiles=np.int32(4), ub_size=np.int32(5000))
+    assert plan.tiling["batch_end"][-1] == 2**33
 
 
 def test_a_tiny_ub_does_not_fit():

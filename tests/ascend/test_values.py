@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hwabs
+from hwabs import simd
 from tests.ascend.support import (
     SEGSUM_DTYPES,
     assert_same_bits,
@@ -118,3 +121,22 @@ def test_layer_norm_is_stable_far_from_zero():
 def test_layer_norm_of_a_constant_row_is_zero():
     x = np.repeat(np.float32([[0.1], [1234.567], [-3e9]]), 777, axis=1)
     assert not hwabs.layer_norm(x, target=chip()).any()
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    x, results = normal((500, 300)), []
+    try:
+        for threads in (1, 3):
+            simd.set_num_threads(threads)
+            results.append(hwabs.layer_norm(x, target=chip()))
+    finally:
+        simd.set_num_threads(None)
+    assert_same_bits(*results)
+
+
+def test_calls_from_several_threads_do_not_share_a_ub():
+    inputs = [decays((96, 64), seed=seed) for seed in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda x: hwabs.segsum(x, target="ascend_910b1"), inputs))
+    for x, y in zip(inputs, results, strict=True):
+        assert_same_bits(y, hwabs.segsum(x, target="ascend_910b1"))

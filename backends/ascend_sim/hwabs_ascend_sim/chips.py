@@ -49,7 +49,7 @@ class AscendTarget(hwabs.TargetSpec):
         bandwidth_gb_per_s: The rate to main memory, shared by all the cores.
         launch_us: The fixed cost of starting a kernel.
         planner: "vendor", or "tuned" for the same values in fewer cycles.
-        tmp_bytes: A limit on normalize's scratch. By default it takes what it can use.
+        tmp_bytes: The size of normalize's scratch. By default, what takes a tile in one pass.
     """
 
     arch: str = attrs.field(validator=_one_of(ARCHITECTURES))
@@ -62,6 +62,8 @@ class AscendTarget(hwabs.TargetSpec):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
+        for field in ("tiles", "ub_size"):  # a NumPy integer would wrap in the tilings
+            object.__setattr__(self, field, int(getattr(self, field)))
         if self.tiles > MAX_CORES or self.workers != 1:
             raise hwabs.ArgumentError(
                 f"target {self.name!r} has up to {MAX_CORES} tiles of 1 worker each, "
@@ -76,51 +78,38 @@ class AscendTarget(hwabs.TargetSpec):
         return "segsum is for the 910B parts only: the vendor has no kernel for this chip"
 
 
-def _ascend_910b(part: int, cores: int, clock_mhz: int, gib: int, gb_per_s: int) -> AscendTarget:
+# The 910B has 192 KiB, of which the platform keeps 256 bytes.
+_UB_SIZES = {"DAV_2201": 196352, "DAV_2002": 262144, "DAV_3510": 253952}
+# benchmarks/ascend_timings.py fits these. The 310P has no timings, and takes the 910B's.
+_LAUNCH_US = {"DAV_2201": 9.7, "DAV_2002": 9.7, "DAV_3510": 1.7}
+
+
+def _chip(
+    name: str, part: str, arch: str, cores: int, mhz: int, memory: int, gb_per_s: int
+) -> AscendTarget:
     return AscendTarget(
-        f"ascend_910b{part}",
+        f"ascend_{name}",
         tiles=cores,
-        ub_size=196352,  # 192 KiB, less 256 bytes that the platform keeps
-        description=f"Ascend 910B{part}",
+        ub_size=_UB_SIZES[arch],
+        description=f"Ascend {part}",
         simulated=True,
-        arch="DAV_2201",
-        clock_mhz=clock_mhz,
-        memory_bytes=gib * _GIB,
+        arch=arch,
+        clock_mhz=mhz,
+        memory_bytes=memory,
         bandwidth_gb_per_s=gb_per_s,
-        launch_us=9.7,
+        launch_us=_LAUNCH_US[arch],
     )
 
 
 # A bandwidth is the platform file's ddr_rate, read as bytes per cycle for each AI core.
-# benchmarks/ascend_timings.py fits launch_us; the 310P has no timings, and takes the 910B's.
 PARTS_910B = (
-    _ascend_910b(1, cores=48, clock_mhz=1850, gib=64, gb_per_s=1421),
-    _ascend_910b(2, cores=48, clock_mhz=1800, gib=64, gb_per_s=1382),
-    _ascend_910b(3, cores=40, clock_mhz=1800, gib=64, gb_per_s=1152),
-    _ascend_910b(4, cores=40, clock_mhz=1500, gib=32, gb_per_s=960),
+    _chip("910b1", "910B1", "DAV_2201", cores=48, mhz=1850, memory=64 * _GIB, gb_per_s=1421),
+    _chip("910b2", "910B2", "DAV_2201", cores=48, mhz=1800, memory=64 * _GIB, gb_per_s=1382),
+    _chip("910b3", "910B3", "DAV_2201", cores=40, mhz=1800, memory=64 * _GIB, gb_per_s=1152),
+    _chip("910b4", "910B4", "DAV_2201", cores=40, mhz=1500, memory=32 * _GIB, gb_per_s=960),
 )
-ASCEND_310P = AscendTarget(
-    "ascend_310p",
-    tiles=8,
-    ub_size=262144,
-    description="Ascend 310P3",
-    simulated=True,
-    arch="DAV_2002",
-    clock_mhz=1060,
-    memory_bytes=24_000_000_000,
-    bandwidth_gb_per_s=144,
-    launch_us=9.7,
-)
-ASCEND_950 = AscendTarget(
-    "ascend_950",
-    tiles=72,
-    ub_size=253952,
-    description="Ascend 950PR_9599",
-    simulated=True,
-    arch="DAV_3510",
-    clock_mhz=1800,
-    memory_bytes=128 * _GIB,
-    bandwidth_gb_per_s=2009,
-    launch_us=1.7,
+ASCEND_310P = _chip("310p", "310P3", "DAV_2002", cores=8, mhz=1060, memory=24 * 10**9, gb_per_s=144)
+ASCEND_950 = _chip(
+    "950", "950PR_9599", "DAV_3510", cores=72, mhz=1800, memory=128 * _GIB, gb_per_s=2009
 )
 TARGETS = (*PARTS_910B, ASCEND_310P, ASCEND_950)
