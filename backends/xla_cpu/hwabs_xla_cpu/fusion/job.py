@@ -1,0 +1,90 @@
+"""The work of `hwabs fuse`, done in a process of its own because XLA aborts on some bad input."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import attrs
+
+import hwabs
+from hwabs import array_files, files, snapshots
+from hwabs.text import bytes_text, cause_text
+from hwabs_xla_cpu.fusion.report import Report
+from hwabs_xla_cpu.fusion.requirements import require_jax
+
+MAX_FILE_BYTES = 256 * 2**20
+
+_IS_HLO = {".hlo": True, ".mlir": False, ".stablehlo": False}
+
+
+@attrs.frozen
+class Job:
+    """A program to rewrite, and what to do with the result."""
+
+    program: Path
+    disable: tuple[str, ...] = ()
+    force: tuple[str, ...] = ()
+    write: Path | None = None
+    inputs: Path | None = None
+    output: Path | None = None
+
+    def run(self) -> Report:
+        """Do the job here. Nothing is written unless every step before it has succeeded."""
+        text = self._read()
+        inputs = array_files.load_arrays(self.inputs) if self.inputs else {}
+        require_jax()
+        from hwabs_xla_cpu.fusion import jaxlib_api, programs, selection
+
+        chosen = selection.select(self.disable, self.force)
+        with jaxlib_api.context():
+            program = programs.Program(text, str(self.program))
+            report = program.rewrite(chosen)
+            if self.write:
+                text = program.text(hlo=_IS_HLO.get(self.write.suffix.lower(), program.is_hlo))
+            if self.output:
+                array_files.save_arrays(self.output, program.run(inputs))
+        if self.write:
+            files.write_text(self.write, text)
+        return report
+
+    def run_apart(self) -> Report:
+        """Do the job in a fresh process that has the same plugins."""
+        with tempfile.TemporaryDirectory(prefix="hwabs-") as folder:
+            message = Path(folder, "message")
+            message.write_bytes(pickle.dumps((snapshots.snapshot(), self)))
+            start = f"from {__name__} import serve; serve()"
+            process = subprocess.run(
+                [sys.executable, "-P", "-c", start, message], stderr=subprocess.PIPE, check=False
+            )
+            answer = pickle.loads(message.read_bytes()) if process.returncode == 0 else None
+        if isinstance(answer, Report):
+            return answer
+        if isinstance(answer, hwabs.HwabsError):
+            raise answer
+        log = process.stderr.decode(errors="replace").partition("*** Check failure")[0].strip()
+        cause = log.splitlines()[-1][:500] if log else f"exit status {process.returncode}"
+        raise hwabs.ArgumentError(f"{self.program} made XLA crash: {cause}")
+
+    def _read(self) -> str:
+        if self.program.is_file() and (size := self.program.stat().st_size) > MAX_FILE_BYTES:
+            raise hwabs.ArgumentError(
+                f"{self.program} is {bytes_text(size)}; the limit is {bytes_text(MAX_FILE_BYTES)}. "
+                "Make its large constants parameters"
+            )
+        return files.read_text(self.program)
+
+
+def serve() -> None:
+    """The other end of `run_apart`: the file named on the command line gets the answer."""
+    message = Path(sys.argv[1])
+    snapshot, job = pickle.loads(message.read_bytes())
+    try:
+        snapshots.restore(snapshot)
+        answer = job.run()
+    except hwabs.HwabsError as error:
+        answer = error
+    except Exception as error:
+        answer = hwabs.ArgumentError(f"cannot fuse {job.program}: {cause_text(error)}")
+    message.write_bytes(pickle.dumps(answer))

@@ -1,0 +1,164 @@
+"""`fuse` among JAX's other transformations."""
+
+import functools
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from hwabs_xla_cpu import fuse
+from tests.fusion.spellings import bag
+from tests.fusion.support import ALL, CHAINED, assert_close, check, hard_inputs
+
+(TABLE, IDS), _ = hard_inputs(bags=(3, 4))
+TABLES = np.stack([TABLE, -TABLE, 2 * TABLE])
+BAG = bag("take, zeros", pooling="at least one")
+
+
+def same_when_fused(transform, *arguments, kernels):
+    fused = jax.jit(transform(fuse(BAG, force=ALL)))
+    assert_close(fused(*arguments), jax.jit(transform(BAG))(*arguments))
+    assert fused.lower(*arguments).as_text().count("hwabs_pool_v1") == kernels
+
+
+@pytest.mark.parametrize(
+    ("axes", "table", "ids"),
+    [
+        ((None, 0), TABLE, IDS),
+        ((None, 1), TABLE, IDS),
+        ((None, 2), TABLE, IDS),
+        ((0, None), TABLES, IDS),
+        ((0, 0), TABLES, IDS),
+        ((1, 1), TABLES.swapaxes(0, 1), IDS.swapaxes(0, 1)),
+    ],
+)
+def test_vmap(axes, table, ids):
+    same_when_fused(lambda f: jax.vmap(f, axes), table, ids, kernels=1)
+
+
+def test_vmap_keeps_unbatched_results_and_axis_names():
+    def function(table, ids):
+        return table.sum(), jax.lax.psum(BAG(table, ids), "batch")
+
+    mapped = functools.partial(jax.vmap, in_axes=(None, 0), out_axes=None, axis_name="batch")
+    assert_close(mapped(fuse(function))(TABLE, IDS), mapped(function)(TABLE, IDS))
+
+
+def test_inside_scan():
+    def scanned(f):
+        return lambda table, ids: jax.lax.scan(lambda t, i: (t + 1, f(t, i)), table, ids)
+
+    same_when_fused(scanned, TABLE, IDS, kernels=1)
+
+
+def test_around_scan_and_cond():
+    def function(table, ids):
+        def step(flag, ids):
+            return ~flag, jax.lax.cond(flag, BAG, lambda t, i: -BAG(t, i), table, ids)
+
+        return jax.lax.scan(step, jnp.bool(True), ids)
+
+    assert check(function, (TABLE, IDS)).matches["chained"] == 2
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: jax.value_and_grad(lambda t, i: (f(t, i) ** 2).sum()),
+        lambda f: jax.grad(lambda t, i: (jax.checkpoint(f)(t, i) ** 2).sum()),
+        lambda f: jax.vmap(jax.grad(lambda t, i: f(t, i).sum()), (None, 0)),
+        lambda f: jax.hessian(lambda t, i: (f(t, i) ** 3).sum()),
+        lambda f: lambda t, i: jax.jvp(lambda t: f(t, i), [t], [t + 1]),
+        lambda f: lambda t, i: jax.linear_transpose(lambda t: f(t, i), t)(BAG(t, i)),
+    ],
+)
+def test_derivatives(transform):
+    assert_close(transform(fuse(BAG))(TABLE, IDS), jax.jit(transform(BAG))(TABLE, IDS))
+
+
+def test_a_custom_derivative_and_an_integer_result_survive():
+    @jax.custom_vjp
+    def reverse(x):
+        return x
+
+    reverse.defvjp(lambda x: (x, None), lambda _, slope: (-slope,))
+
+    def loss(table):
+        return reverse(BAG(table, IDS)).sum(), table.argmax()
+
+    assert_close(jax.grad(fuse(loss), has_aux=True)(TABLE), jax.grad(loss, has_aux=True)(TABLE))
+
+
+def test_pytrees_keywords_static_arguments_and_captured_tables():
+    captured, padding = jnp.asarray(TABLE), jnp.int32(0)
+
+    def model(batch, *, mode):
+        rows = jnp.where((batch["ids"] != padding)[..., None], captured[batch["ids"]], 0)
+        return {"pooled": getattr(rows, mode)(-2), "nothing": None, "rest": (batch["dense"], 1.0)}
+
+    fused, batch = fuse(model, static_argnames="mode", force=ALL), {"ids": IDS, "dense": TABLE}
+    assert_close(
+        fused(batch, mode="sum"), jax.jit(model, static_argnames="mode")(batch, mode="sum")
+    )
+    assert fused.report(batch, mode="sum").matches == CHAINED
+    assert fused.__name__ == "model"
+
+
+def test_a_captured_tracer_is_differentiated():
+    def loss(table, wrap):
+        return wrap(lambda ids: BAG(table, ids))(IDS).sum()
+
+    assert_close(jax.grad(loss)(TABLE, fuse), jax.grad(loss)(TABLE, jax.jit))
+
+
+def test_side_effects_happen_once_and_in_order():
+    seen = []
+
+    def function(table, ids):
+        jax.debug.callback(lambda: seen.append("before"), ordered=True)
+        pooled = BAG(table, ids)
+        jax.debug.callback(lambda _: seen.append("after"), pooled, ordered=True)
+        return pooled
+
+    fused = fuse(function, force=ALL)
+    assert_close(fused(TABLE, IDS), BAG(TABLE, IDS))
+    jax.effects_barrier()
+    assert seen == ["before", "after"]
+    assert fused.report(TABLE, IDS).fused
+
+
+def test_a_mutable_array_is_updated():
+    total = jax.new_ref(jnp.zeros(()))
+
+    def function(table, ids):
+        total[...] += 1
+        return BAG(table, ids)
+
+    assert_close(fuse(function)(TABLE, IDS), BAG(TABLE, IDS))
+    assert total[...] == 1
+
+
+def test_with_jit_disabled():
+    with jax.disable_jit():
+        assert_close(fuse(BAG)(TABLE, IDS), BAG(TABLE, IDS))
+
+
+def test_other_platforms_and_exports_get_the_plain_program():
+    fused = fuse(BAG, force=ALL)
+    assert "hwabs_pool" not in fused.trace(TABLE, IDS).lower(lowering_platforms=("tpu",)).as_text()
+    assert "hwabs_pool" not in jax.export.export(fused)(TABLE, IDS).mlir_module()
+
+
+def test_jax_is_imported_on_use_and_its_absence_explained():
+    code = """
+import sys, hwabs_xla_cpu, hwabs_xla_cpu.fusion
+assert not {"jax", "numba"} & set(sys.modules)
+sys.modules["jax"] = None
+hwabs_xla_cpu.fuse(abs)
+"""
+    process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "UnsupportedError: fusing needs JAX" in process.stderr
+    assert "pip install 'hwabs[xla]'" in process.stderr
