@@ -3,8 +3,10 @@
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 from attrs import evolve
 from numpy.random import Generator, default_rng
 
@@ -12,12 +14,13 @@ from hwabs.binding import Specs
 from hwabs.conformance.authored import cases_of, inputs_of
 from hwabs.conformance.groups import Group
 from hwabs.conformance.inputs import Inputs, is_valid
-from hwabs.conformance.resizing import Lengths, Resizer, resize
+from hwabs.conformance.resizing import Lengths, Resized, Resizer, resize
 from hwabs.conformance.saved import load_case
 from hwabs.conformance.staging import layouts_for
-from hwabs.dtypes import as_dtype
+from hwabs.dtypes import as_dtype, is_float
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.explanation import Explanation
+from hwabs.kernels import Kernel
 from hwabs.ops.case import LEVELS, Case
 from hwabs.queries import explain
 from hwabs.registry import REGISTRY
@@ -64,28 +67,39 @@ class Catalogue:
         if not cases:
             return Listing([], f"the op has no {self.group.dtype} cases at this level")
         ordinary = [case.name for case in cases if case.ordinary] or [case.name for case in cases]
-        first = self._build(ordinary[0])
-        try:
-            verdicts = self.explain(first).verdicts
-        except ArgumentError as error:
-            if self.group.dtype == "float32":
-                raise PluginError(f"the op refuses its case {ordinary[0]!r}: {error}") from None
-            return Listing([], str(error))
-        if all(verdict.outcome == "lacks dtype" for verdict in verdicts):
-            return Listing([], verdicts[0].reason)
+        # The model for other sizes needs rows and columns to draw from.
+        built = ((name, self._build(name)) for name in ordinary)
+        first = next(built)
+        name, model = next((b for b in chain([first], built) if _has_rows(b[1])), first)
+        kernels = self._kernels(name, model)
+        if isinstance(kernels, str):
+            return Listing([], kernels)
         for case in cases:
             build = self._with_fresh if case.name in ordinary else self._build
             self._builders[case.name] = partial(build, case.name)
-        kernels = [v.kernel for v in verdicts if v.kernel and v.outcome != "lacks dtype"]
-        self._add_sizes(ordinary[0], first, any(k.plan or k.declines for k in kernels))
+        self._add_sizes(name, model, any(kernel.plan or kernel.declines for kernel in kernels))
         for layout in layouts_for(kernels, device_of(self.target)):
             for name in ordinary[:4] if self._includes("standard") else ordinary[:1]:
                 self._builders[f"{name}-{layout}"] = partial(self._laid_out, name, layout)
         return Listing([Entry(name, name in ordinary) for name in self._builders])
 
+    def _kernels(self, name: str, inputs: Inputs) -> list[Kernel] | str:
+        """Those that take this dtype, or the reason why there are none."""
+        first = np.asarray(inputs.arrays[0]).dtype
+        if is_float(first) and first != self.dtype:
+            return f"the op's cases are {first}"
+        try:
+            verdicts = self.explain(inputs).verdicts
+        except ArgumentError as error:
+            if self.group.dtype == "float32":
+                raise PluginError(f"the op refuses its own case {name!r}: {error}") from None
+            return str(error)
+        kernels = [v.kernel for v in verdicts if v.kernel and v.outcome != "lacks dtype"]
+        return kernels or verdicts[0].reason
+
     def _add_sizes(self, name: str, first: Inputs, may_decline: bool) -> None:
         resizer = Resizer(self.form, first)
-        found = []
+        found: list[Resized] = []
         if not getattr(self.form.op, "covers_geometry", False):
             found += resizer.around_geometry(self.target)
         if may_decline and self._includes("standard") and self.explain(first).winner:
@@ -123,3 +137,8 @@ class Catalogue:
     def _resized(self, name: str, lengths: Lengths) -> Inputs | None:
         inputs = resize(self._build(name), lengths, self._rng(name, draw=2))
         return inputs if is_valid(self.form, inputs) else None
+
+
+def _has_rows(inputs: Inputs) -> bool:
+    shape = np.asarray(inputs.arrays[0]).shape
+    return len(shape) > 1 and min(shape) > 1

@@ -12,7 +12,7 @@ from hwabs.conformance.catalogue import Entry
 from hwabs.conformance.groups import Group
 from hwabs.conformance.inputs import Inputs
 from hwabs.conformance.results import Fault, Outcome, Result, Shrunk
-from hwabs.conformance.shrink import shrink
+from hwabs.conformance.shrink import GLARING, shrink
 from hwabs.conformance.worker import Worker
 from hwabs.registry import REGISTRY
 
@@ -58,18 +58,18 @@ class Examiner:
                 yield result
 
     def diagnose(self, results: Sequence[Result]) -> list[Result]:
-        """Give the failures their pattern, and shrink the first of each kind."""
-        by_kind = defaultdict(list)
+        """Give the failures their pattern, and shrink one of each kind."""
+        by_kind: dict[str, dict[Result, Fault]] = defaultdict(dict)
         for result in results:
             if result.fault:
-                by_kind[result.kind].append((result, result.fault))
-        changed = {}
-        for failures in by_kind.values():
-            pattern = patterns.common([fault.patterns for _, fault in failures])
-            fitting = [result for result, fault in failures if pattern in fault.patterns]
+                by_kind[result.fault.kind][result] = result.fault
+        changed: dict[Result, Result] = {}
+        for faults in by_kind.values():
+            pattern = patterns.common([fault.patterns for fault in faults.values()])
+            fitting = {result: f for result, f in faults.items() if pattern in f.patterns}
             changed |= {result: evolve(result, pattern=pattern) for result in fitting}
-            first = fitting[0] if fitting else failures[0][0]
-            changed[first] = evolve(changed.get(first, first), shrunk=self._shrink(first))
+            chosen = _first_glaring(fitting or faults)
+            changed[chosen] = evolve(changed.get(chosen, chosen), shrunk=self._shrink(chosen))
         return [changed.get(result, result) for result in results]
 
     def _shrink(self, failure: Result) -> Shrunk | None:
@@ -89,6 +89,12 @@ class Examiner:
     def _result(self, case: str | None, **fields: Any) -> Result:
         group = self.group
         return Result(str(group.target), group.op, group.dtype, case, group=group, **fields)
+
+
+def _first_glaring(faults: dict[Result, Fault]) -> Result:
+    """An error just past its bound looks like a false alarm, so a larger one is shown."""
+    enough = min(max(fault.excess for fault in faults.values()) / 2, GLARING)
+    return next(result for result, fault in faults.items() if fault.excess >= enough)
 
 
 def _as_outcome(reply: Outcome | Fault) -> Outcome:

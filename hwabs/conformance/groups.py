@@ -9,10 +9,12 @@ from typing import Any
 
 from attrs import field, frozen
 
+from hwabs.dtypes import FLOATS
 from hwabs.protocols import Target
 from hwabs.registry import REGISTRY
 from hwabs.scope import get_target
 from hwabs.targets import canonical, overrides
+from hwabs.text import either
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -55,7 +57,7 @@ class Group:
         options: dict[str, Any] = {"level": self.level, "seed": self.seed}
         options = {"replay": self.saved} if self.saved else options
         if self.timeout != DEFAULT_TIMEOUT:
-            options["timeout"] = self.timeout
+            options["timeout"] = int(self.timeout) if self.timeout.is_integer() else self.timeout
         if any(sources.get(name, name) is None for name in self.plugins):
             return self._call(options if self.saved else {"cases": [case], **options})
         words = [word for source in sources.values() if source for word in ("--plugin", source)]
@@ -90,3 +92,13 @@ def plugins_for(target: Target, op: str) -> frozenset[str]:
     family = REGISTRY.table().family(target)
     offering = {offer.plugin for offer in family.offers.get(canonical(op), ())}
     return frozenset(offering and offering | {family.owner})
+
+
+def lacked_dtype(target: Target, op: str, dtype: str) -> str | None:
+    """Why no kernel takes this float, where their declarations say so without any case."""
+    table = REGISTRY.table()
+    first, offers = table.form(op).arrays[0], table.family(target).offers[canonical(op)]
+    taken = [d for o in offers for d in o.kernel.dtypes_by_argument(first).get(first, FLOATS)]
+    if dtype in taken or not set(taken) <= set(FLOATS):
+        return None
+    return f"{first} must be {either(dict.fromkeys(taken))}, got {dtype}"

@@ -66,7 +66,7 @@ def find_axes(form: Form, inputs: Inputs) -> list[Axis]:
         for dimension, length in enumerate(() if array is None else array.shape)
         if length > 1
     ]
-    axes = []
+    axes: list[Axis] = []
     while free:
         first = free.pop(0)
         length = first[2]

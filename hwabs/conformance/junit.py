@@ -16,7 +16,7 @@ def junit(report: Report) -> str:
         suite.attrib |= _counts(results)
         suite.extend(map(_test_case, results))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
 
 
 def _counts(results: list[Result]) -> dict[str, str]:

@@ -27,6 +27,8 @@ def candidates(wrong: Array, target: Target) -> tuple[str, ...]:
         *_leftovers("column", columns, grid.shape[1], target),
         *_leftovers("row", rows, len(grid), target),
         *_tiles(rows, len(grid), target.tiles),
+        *_from("column", columns, grid.shape[1]),
+        *_from("row", rows, len(grid)),
     )
 
 
@@ -66,7 +68,10 @@ def _leftovers(noun: str, wrong: Array, count: int, target: Target) -> Iterator[
     for block in (2**power for power in range(1, 13)):
         if wrong[0] >= count - count % block > 0:
             yield f"only the {noun}s after the last whole block of {block}"
-    if wrong[0] > 1:
+
+
+def _from(noun: str, wrong: Array, count: int) -> Iterator[str]:
+    if wrong[0] > 1 and 2 * len(wrong) > count - wrong[0] > 1:
         yield f"only {noun}s {wrong[0]} and later"
 
 

@@ -68,6 +68,11 @@ class Finding(NamedTuple):
     others: int
 
 
+def _alike(results: Iterable[Result], trait: Callable[[Result], object]) -> list[Finding]:
+    groups = grouped(results, lambda result: (result.target, trait(result)))
+    return [Finding(first, len(others)) for first, *others in groups.values()]
+
+
 @frozen(repr=False, eq=False)
 class Report:
     """True if nothing failed. It prints as a table, in a terminal or a notebook."""
@@ -101,21 +106,14 @@ class Report:
 
     @property
     def findings(self) -> list[Finding]:
-        """One failure of each kind for each target and op."""
-        alike = grouped(
-            self.failures,
-            lambda r: (r.target, r.op, r.kind, r.case or r.message)[: 3 if r.case else 4],
-        )
-        return [Finding(results[0], len(results) - 1) for results in alike.values()]
+        """One failure of each kind for each target and op. Those of no one case all differ."""
+        return _alike(self.failures, lambda r: (r.op, r.kind if r.case else r.message))
 
     @property
     def remarks(self) -> list[Finding]:
-        """One case that was declined, skipped or known to fail, for each target and op."""
+        """One case that was declined, skipped or known to fail, for each target."""
         noted = [r for r in self.results if r.status in ("known", "declined", "skipped")]
-        alike = grouped(
-            noted, lambda r: (r.target, r.op, r.status, r.status == "known" and r.reason)
-        )
-        return [Finding(results[0], len(results) - 1) for results in alike.values()]
+        return _alike(noted, lambda r: r.reason if r.status == "known" else r.status)
 
     @property
     def summary(self) -> str:

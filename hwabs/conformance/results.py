@@ -47,6 +47,14 @@ class Fault:
     patterns: tuple[str, ...] = ()  # all that the wrong elements fit
     detail: str = ""  # a traceback, or a dead worker's last words
 
+    @property
+    def excess(self) -> float:
+        """How many times its bound the worst error is. Other faults are as plain as can be."""
+        if self.kind != "wrong value" or self.worst is None or not self.worst.allowed > 0:
+            return math.inf
+        ratio = abs(self.worst.got - self.worst.expected) / self.worst.allowed
+        return math.inf if math.isnan(ratio) else ratio
+
 
 class Outcome(NamedTuple):
     status: Status
@@ -68,12 +76,14 @@ class Shrunk:
         named = zip(self.names, self.inputs.arrays, strict=True)
         return {name: array for name, array in named if array is not None}
 
-    def lines(self) -> list[str]:
+    def __str__(self) -> str:
         lines = [f"{name}: {_array_text(array)}" for name, array in self.arrays.items()]
+        later = zip(self.names, self.inputs.fresh or (), strict=False)
+        lines += [f"new {name}: {_array_text(new)}" for name, new in later if new is not None]
         lines += [f"{name} = {value!r}" for name, value in self.inputs.attrs.items()]
         if self.inputs.layout != "contiguous":
             lines.append(f"layout: {self.inputs.layout}")
-        return [*lines, str(self.fault.worst or self.fault.message)]
+        return "\n".join([*lines, str(self.fault.worst)] if self.fault.worst else lines)
 
     def to_dict(self) -> dict[str, Any]:
         arrays = {
@@ -92,7 +102,7 @@ class Shrunk:
 class Result:
     """What became of one case, or of all those of a dtype, an op or a target.
 
-    `used` is the largest share of its bound that any element took. The first failure of each kind
+    `used` is the largest share of its bound that any element took. One failure of each kind
     for an op and a dtype has `shrunk`, as has any case that is replayed.
     """
 
@@ -117,7 +127,7 @@ class Result:
 
     @property
     def kind(self) -> str | None:
-        return self.fault and self.fault.kind
+        return self.fault.kind if self.fault else None
 
     @property
     def message(self) -> str:
@@ -125,7 +135,7 @@ class Result:
 
     @property
     def worst(self) -> Element | None:
-        return self.fault and self.fault.worst
+        return self.fault.worst if self.fault else None
 
     def save(self, path: StrPath) -> Path:
         """Write the input, shrunk if it was, as an .npz file for `hwabs conform --replay`."""
@@ -145,7 +155,7 @@ class Result:
             self.kind or self.status: self.message,
             "pattern": self.pattern,
             "worst": self.worst,
-            "shrunk to": self.shrunk and "\n".join(self.shrunk.lines()),
+            "input" if self.kind == "hang" else "shrunk to": self.shrunk and str(self.shrunk),
             "detail": self.fault and self.fault.detail.rstrip(),
             "known as": self.status == "known" and self.reason,
             "replay": self.replay,

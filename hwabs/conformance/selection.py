@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import frozen
 
-from hwabs.conformance.groups import Group, TargetName, plugins_for
+from hwabs.conformance.groups import Group, TargetName, lacked_dtype, plugins_for
 from hwabs.conformance.results import Fault, Result
 from hwabs.conformance.saved import load_case
 from hwabs.dtypes import FLOATS, as_dtype
@@ -68,7 +68,9 @@ class Selection:
             yield Result(str(name), op, status="unsupported", reason=reason or "it has no kernel")
             return
         for dtype in self.dtypes or FLOATS:
-            if self.cases is None or any(_may_match(op, dtype, case) for case in self.cases):
+            if reason := lacked_dtype(target, op, dtype):
+                yield Result(str(name), op, dtype, status="unsupported", reason=reason)
+            elif self.cases is None or any(_may_match(op, dtype, case) for case in self.cases):
                 yield Group(
                     name, op, dtype, self.level, self.seed, self.timeout, plugins, self.saved
                 )
@@ -91,7 +93,7 @@ class Selection:
             ran = [result.id for result in results if result.status in RAN]
             for pattern in self.cases or ():
                 if not any(matches(case_id, pattern) for case_id in ran):
-                    found.append(_shortfall("all", None, None, f"no case {pattern!r} ran"))
+                    found.append(_shortfall("all", None, f"no case {pattern!r} ran"))
         return found
 
     def _of_target(self, target: str, results: Sequence[Result]) -> Iterator[Result]:
@@ -103,20 +105,17 @@ class Selection:
             yield from self._unrun(target, results)
 
     def _unrun(self, target: str, results: Sequence[Result]) -> Iterator[Result]:
-        parts = [(op, None) for op in self.ops or ()] + [(None, d) for d in self.dtypes or ()]
-        for op, dtype in parts or [(None, None)]:
-            own = [
-                result
-                for result in results
-                if (not op or result.op in (op, None))
-                and (not dtype or result.dtype in (dtype, None))
-            ]
+        for op in self.ops or [None]:
+            own = [result for result in results if not op or result.op in (op, None)]
             if not any(result.status in RAN for result in own):
-                own.sort(key=lambda result: result.status == "unsupported")
-                reason = own[0].reason if own else "none was selected"
-                if self.cases and all(result.case is None for result in own) and target != "all":
-                    reason = f"none at level {self.level} matches {either(map(repr, self.cases))}"
-                yield _shortfall(target, op, dtype, f"no case ran: {reason}")
+                yield _shortfall(target, op, f"no case ran: {self._why_none_ran(own)}")
+
+    def _why_none_ran(self, results: Sequence[Result]) -> str:
+        telling = [result for result in results if result.status != "unsupported"]
+        if self.cases and not telling:
+            return f"none at level {self.level} matches {either(map(repr, self.cases))}"
+        reasons = (r.reason for r in (*telling, *(r for r in results if r.dtype), *results))
+        return next(reasons, "there is no op")
 
 
 def _may_match(op: str, dtype: str, pattern: str) -> bool:
@@ -142,11 +141,11 @@ def _declined_ordinary(target: str, results: Sequence[Result]) -> Iterator[Resul
             message = (
                 f"the kernel declines ordinary cases, such as {example.case}: {example.reason}"
             )
-            yield _shortfall(target, op, None, message)
+            yield _shortfall(target, op, message)
 
 
-def _shortfall(target: str, op: str | None, dtype: str | None, message: str) -> Result:
-    return Result(target, op, dtype, status="failed", fault=Fault("not run", message))
+def _shortfall(target: str, op: str | None, message: str) -> Result:
+    return Result(target, op, status="failed", fault=Fault("not run", message))
 
 
 def select(

@@ -12,6 +12,7 @@ from hwabs.conformance.results import Fault, Shrunk
 from hwabs.dtypes import is_float
 from hwabs.protocols import Array
 
+GLARING = 100.0  # times the bound
 _SECONDS = 3.0
 
 
@@ -19,14 +20,14 @@ def shrink(
     form: Form, inputs: Inputs, fault: Fault, attempt: Callable[[Inputs], Fault | None]
 ) -> Shrunk:
     """`attempt` runs the kernel on an input and gives its fault, if it has one."""
-    deadline = time.monotonic() + _SECONDS
+    deadline, least = time.monotonic() + _SECONDS, min(fault.excess / 2, GLARING)
 
     def exhaust(proposals: Callable[[Inputs], Iterator[Inputs]]) -> None:
         nonlocal inputs, fault
         pending = proposals(inputs)
         while time.monotonic() < deadline and (proposal := next(pending, None)):
             found = attempt(proposal)
-            if found and found.kind == fault.kind:
+            if found and found.kind == fault.kind and found.excess >= least:
                 inputs, fault, pending = proposal, found, proposals(proposal)
 
     axes = find_axes(form, inputs)
@@ -39,7 +40,8 @@ def shrink(
 
 def _with_less(form: Form, inputs: Inputs) -> Iterator[Inputs]:
     if inputs.fresh:
-        yield evolve(inputs, fresh=None)
+        for arrays in (inputs.arrays, inputs.fresh, (inputs.arrays[0], *inputs.fresh[1:])):
+            yield evolve(inputs, arrays=arrays, fresh=None)
     if inputs.layout != "contiguous":
         yield evolve(inputs, layout="contiguous")
     for name in inputs.attrs:
@@ -70,7 +72,8 @@ def _plainer(inputs: Inputs) -> Iterator[Inputs]:
             continue
         for decimals in (0, 1, 2):
             with np.errstate(all="ignore"):
-                rounded = np.asarray(array.astype(np.float64).round(decimals)).astype(array.dtype)
+                rounded = array.astype(np.float64).round(decimals) + 0.0  # and no -0.0
+                rounded = np.asarray(rounded).astype(array.dtype)
             if rounded.tobytes() == array.tobytes():
                 break
             yield _replaced(inputs, position, rounded)

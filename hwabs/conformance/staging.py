@@ -56,7 +56,7 @@ class Guarded:
     """`array` is what a kernel gets. `image` is what its memory held, bands and all, before."""
 
     def __init__(self, spec: ArraySpec, layout: str, device: Device | None) -> None:
-        self._device, self._dtype = device, spec.dtype
+        self._device = device
         self._layout = LAYOUTS[layout if spec.ndim and spec.size else "contiguous"]
         self._shape = self._layout.stored(spec.shape)
         count = math.prod(self._shape)
@@ -72,7 +72,7 @@ class Guarded:
         return self._layout.view(memory[self._inside].reshape(self._shape))
 
     def fill(self, poison: int, values: Array | None = None) -> None:
-        self.image.view(np.uint8)[:] = poison
+        self.image.view(np.uint8)[:] = _byte(poison, self.image)
         if values is not None:
             self.view(self.image)[...] = values
         if self._device:
@@ -100,6 +100,16 @@ class Guarded:
 
 def bits(array: Array) -> Array:
     return array.view(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")
+
+
+def is_poison(array: Array, poison: int) -> Array:
+    element = np.full(array.itemsize, _byte(poison, array), np.uint8).view(array.dtype)
+    return np.asarray(bits(array) == bits(element)[0])
+
+
+def _byte(poison: int, array: Array) -> int:
+    """A device's copy may turn any other true byte into 1."""
+    return poison & 1 if array.dtype == bool else poison
 
 
 def _aligned(spec: ArraySpec, shift: int) -> Array:

@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
@@ -40,7 +41,7 @@ def serve() -> None:
 def _die_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)  # with whatever the kernels have started
 
 
 @lru_cache(maxsize=2)

@@ -1,6 +1,7 @@
 """A report as text."""
 
 import io
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rich import box
@@ -65,15 +66,18 @@ def _table(report: Report) -> Table:
                 Text(plain(op or "")),
                 Text(score.status, _STYLES.get(score.status, "")),
                 *(str(score.counts[status]) for status in counted),
-                "" if score.used is None else f"{score.used:.0%}",
+                "" if score.used is None or score.status == "failed" else f"{score.used:.0%}",
             )
     return table
 
 
 def _notes(report: Report) -> Iterator[str]:
+    by_gaps = defaultdict(list)
     for target, by_op in report.scores.items():
-        if lacking := [gap for op, score in by_op.items() if op and (gap := _gap(op, score))]:
-            yield f"unsupported on {target}: {', '.join(lacking)}"
+        if gaps := [gap for op, score in by_op.items() if op and (gap := _gap(op, score))]:
+            by_gaps[", ".join(gaps)].append(target)
+    for lacking, targets in by_gaps.items():
+        yield f"unsupported on {', '.join(targets)}: {lacking}"
     for result in report.results:
         if result.status == "unavailable":
             yield f"unavailable: {result.target}: {result.reason}"

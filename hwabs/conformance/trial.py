@@ -14,7 +14,7 @@ from hwabs.conformance.inputs import Arrays, Inputs
 from hwabs.conformance.judge import judge, worst_index
 from hwabs.conformance.oracle import Expectation, expect
 from hwabs.conformance.results import Element, Fault, Outcome
-from hwabs.conformance.staging import POISONS, Guarded, bits
+from hwabs.conformance.staging import POISONS, Guarded, bits, is_poison
 from hwabs.dispatcher import dispatch
 from hwabs.protocols import Array, Target
 from hwabs.queries import explain
@@ -80,11 +80,11 @@ class _Trial:
         arrays, fresh, form = self.inputs.arrays, self.inputs.fresh, self.request.form
         if fresh is None:
             return
-        if self.inputs.attrs and (defaults := self._with_default_attributes()):
-            yield "the default attributes", arrays, defaults
         if any(array is not None for array in fresh[1:]):
             yield f"new data in all but {form.arrays[0]}", (arrays[0], *fresh[1:]), self.request
         yield "new data", fresh, self.request
+        if self.inputs.attrs and (defaults := self._with_default_attributes()):
+            yield "the default attributes", fresh, defaults
 
     def _with_default_attributes(self) -> Request | None:
         try:
@@ -109,7 +109,7 @@ class _Trial:
         for operand, array in zip(self.operands, arrays, strict=True):
             if operand:
                 operand.fill(POISONS[0], array)
-        return tuple(operand and operand.view(operand.image) for operand in self.operands)
+        return tuple(one.view(one.image) if one else None for one in self.operands)
 
     def _call(self, request: Request, poison: int) -> list[Array]:
         for output in self.outputs:
@@ -137,7 +137,7 @@ class _Trial:
         memory = output.read()
         result: Array = output.view(memory).copy()
         if len(offsets := output.changes(memory, inside=False)):
-            message = f"the kernel wrote outside the {result.size} elements of {name}"
+            message = f"the kernel wrote outside {name}, whose size is {result.size}"
             raise _Failed(Fault("out of bounds", f"{message}, {_span(offsets)}"))
         return result
 
@@ -148,7 +148,7 @@ class _Trial:
             if not (differs := _differs(one, other)).any():
                 continue
             kind, claim = "unwritten", "were never written"
-            wrong = _is_poison(one, POISONS[0]) & _is_poison(other, POISONS[1])
+            wrong = is_poison(one, POISONS[0]) & is_poison(other, POISONS[1])
             if not wrong.any():
                 again = [self._call(self.request, poison)[position] for poison in POISONS]
                 wrong, kind, claim = differs, "unrepeatable", "changed when the call was repeated"
@@ -184,12 +184,6 @@ def _differs(one: Array, other: Array) -> Array:
     differs = np.asarray(bits(one) != bits(other))
     with np.errstate(all="ignore"):
         return differs & ~(np.isnan(one) & np.isnan(other)) if differs.any() else differs
-
-
-def _is_poison(array: Array, poison: int) -> Array:
-    return np.asarray(
-        bits(array) == bits(np.full(array.itemsize, poison, np.uint8).view(array.dtype))[0]
-    )
 
 
 def _span(offsets: Array) -> str:

@@ -117,7 +117,9 @@ class _Process:
     def post_mortem(self, timeout: float) -> Fault:
         status, words = self._popen.returncode, self.last_words()
         if status == 1 and "Timeout (" in words:  # faulthandler's
-            return Fault("hang", f"the kernel did not return within {timeout:g} s", detail=words)
+            return Fault(
+                "hang", f"the kernel did not return within the timeout, {timeout:g} s", detail=words
+            )
         if status < 0:
             cause = f"was killed by signal {-status} ({signal.strsignal(-status)})"
         else:

@@ -21,9 +21,11 @@ class BaseOp:
     `cases(target, dtype, rng)` gives `Case`s, or a mapping or pairs of a name and the arrays.
     `bound(expected, precision, *arrays, **attrs)` gives the error allowed for each element of each
     result, from the reference's arguments and results and the first float array's `Precision`.
+    Unless `covers_geometry` is true, the suite also resizes the first case to fit each target.
     """
 
     name: str
+    covers_geometry = False
     reference: Callable[..., Any]
     outputs: Callable[..., Any]
     cases: Callable[..., Iterable[Any]]

@@ -51,6 +51,7 @@ class SparseEmbedding(BaseOp):
     """The table's row for each id, or zeros for an id outside the table."""
 
     name = "sparse_embedding"
+    covers_geometry = True
 
     def reference(self, table: Array, ids: Array) -> Array:
         return _look_up(table, ids)
@@ -72,6 +73,7 @@ class Pooling(BaseOp):
     """The mean or sum of each bag's slots whose id is min_id or more."""
 
     name = "pooling"
+    covers_geometry = True
 
     def reference(self, values: Array, ids: Array, *, mode: str = "mean", min_id: int = 1) -> Array:
         return _pool(values, ids, mode, min_id)
@@ -101,6 +103,7 @@ class EmbeddingPooling(BaseOp):
     """pooling of sparse_embedding, without the array between them."""
 
     name = "embedding_pooling"
+    covers_geometry = True
 
     def reference(self, table: Array, ids: Array, *, mode: str = "mean", min_id: int = 1) -> Array:
         return _pool(_look_up(table, ids), ids, mode, min_id)

@@ -74,6 +74,7 @@ def _y_bound(
     centred = np.abs(x - mean)
     # The units on |x| + |mean| let a kernel distribute inv_std, and scale too, over x - mean.
     lost = mean_error + precision.steps(3) * (np.abs(x) + np.abs(mean)) + 2 * precision.underflow
+    lost += precision.rounding * precision.smallest_normal  # x - mean, rounded as a subnormal
     error = (centred * inv_std_error[..., None] + lost * highest) * gain
     normalised = centred * inv_std
     scaled = normalised * gain
@@ -111,6 +112,8 @@ def _norm_ce_bound(
 
 
 class _Norm(BaseOp):
+    covers_geometry = True
+
     def cases(self, target: Target, dtype: np.dtype[Any], rng: object) -> Iterator[Case]:
         from hwabs.ops.cases import norms
 

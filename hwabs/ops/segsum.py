@@ -23,6 +23,7 @@ class Segsum(BaseOp):
     """exp(x[j+1] + ... + x[i]) below the diagonal, 1 on it and 0 above."""
 
     name = "segsum"
+    covers_geometry = True
 
     def reference(self, x: Array) -> Array:
         return np.tril(np.exp(_segment_sums(x)))

@@ -1,5 +1,6 @@
 """Cases for layer_norm, norm_ce and normalize."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -67,7 +68,7 @@ class _Inputs:
         """A mean so far from zero that unstable formulas fail while stable ones hold."""
         shift = min(share * self.shift_limit(shape[1]), 0.25 / Precision.of(self.dtype).rounding)
         signs = rng.choice([-1, 1], (shape[0], 1))
-        return rng.normal(size=shape) + shift * signs * rng.uniform(0.7, 1, signs.shape)
+        return rng.normal(shift * signs * rng.uniform(0.7, 1, signs.shape), size=shape)
 
     def nearly_constant(self, rng: Generator, shape: Shape) -> Array:
         """A few values one step above the rest: as shifted as a 16-bit row can be."""
@@ -137,7 +138,7 @@ def cases(target: Target, dtype: np.dtype[Any], *, statistics: bool) -> Iterator
 
 
 def _arguments(make: _Inputs) -> Iterator[Case]:
-    dtype, wide = make.dtype, np.float32
+    dtype, wide = make.dtype, np.dtype(np.float32)
     weights = {"no-weights": (None, None), "no-bias": (dtype, None), "no-scale": (None, dtype)}
     if dtype != wide:
         weights |= {"float32-weights": (wide, wide), "float32-bias": (dtype, wide)}
@@ -193,13 +194,16 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
     long = sizes.sizes([1025], [513, 1024, 2049, 4096, 4099, 8195], [16385, 32771, 65539])
     widths = [*sizes.lengths(target), *long, *sizes.capacities(target, make.dtype)]
     for width, level in sizes.affordable(sizes.merged(widths), lambda width: width):
-        shape = (max(sizes.rows_within(20_000, width, 9), 2 if width < 70_000 else 1), width)
+        shape = (sizes.rows_within(max(20_000, min(3 * width, 120_000)), width, 9), width)
         yield Case(f"width-{width}", lazy(make.rows, shape), level=level)
-    # Rows that fit in local memory one by one, but not together, nor in one tile's share.
-    fits = target.ub_size // make.dtype.itemsize
-    batches = sizes.sizes([], [fits // 264 + 2, 300], [4096])
-    shares = sizes.sizes([], [target.tiles * (fits // 264 + 2) + 1])
-    for rows, level in sizes.affordable(
-        sizes.merged(batches + shares), lambda rows: 2 * 264 * rows
-    ):
-        yield Case(f"batch-{rows}x264", lazy(make.rows, (rows, 264)), level=level)
+    # Rows that fit in local memory one by one but not together, nor in one tile's share; and
+    # rows too long for it, with more than one on a tile.
+    fits, tiles = target.ub_size // make.dtype.itemsize, target.tiles
+    some = fits // 264 + 2
+    batches = {
+        264: sizes.sizes([], [some, tiles * some + 1, 300], [4096]),
+        fits + 5: sizes.sizes([], [tiles + 1]),
+    }
+    for width, counts in batches.items():
+        for rows, level in sizes.affordable(counts, partial(operator.mul, 4 * width)):
+            yield Case(f"batch-{rows}x{width}", lazy(make.rows, (rows, width)), level=level)

@@ -117,7 +117,8 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
     # Local memory may be too small for a whole result, or even for one of its rows.
     memory = sizes.capacities(target, make.dtype)
     squares = [sizes.Size(math.isqrt(count - 1) + 1, level) for count, level in memory]
-    lengths = sizes.merged([*sizes.lengths(target), *squares, *memory])
+    row = sizes.sizes([], [target.ub_size // make.dtype.itemsize + 1])
+    lengths = sizes.merged([*sizes.lengths(target), *squares, *row])
     for length, level in sizes.affordable(lengths, lambda length: length**2):
         shape = (1, sizes.rows_within(50_000, length**2, 5), length)
         yield Case(f"length-{length}", lazy(make.rows, shape), level=level)

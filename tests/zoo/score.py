@@ -1,0 +1,97 @@
+"""Score the conformance suite on the zoo, beside randn with allclose: python -m tests.zoo.score"""
+
+import click
+import numpy as np
+
+import hwabs
+from hwabs.cli.output import print_table
+from hwabs.conformance.results import Fault
+from hwabs.conformance.worker import Worker
+from hwabs.dtypes import FLOATS, as_dtype
+from hwabs.ops.base import as_tuple, run_reference
+from hwabs.snapshots import snapshot
+from tests.zoo.specimens import SPECIMENS
+
+TIMEOUT = 10
+# Each is both rtol and atol.
+TOLERANCES = {"float32": 1e-4, "float64": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+
+
+def suite_verdicts(names, level, seed):
+    """For each kernel that the suite fails, its first failure."""
+    report = hwabs.conform(list(names), level=level, seed=seed, timeout=TIMEOUT, fail_fast=True)
+    return {failure.target: failure for failure in reversed(report.failures)}
+
+
+def randn_inputs(op, dtype, rng, rows, width):
+    def randn(*shape):
+        return rng.normal(size=shape).astype(dtype)
+
+    x, weights = randn(rows, width), (randn(width), randn(width))
+    ids = rng.integers(0, 100, (rows, 20))
+    statistics = np.promote_types(dtype, np.float32)
+    mean, variance = x.astype(statistics).mean(-1), x.astype(statistics).var(-1)
+    return {
+        "layer_norm": (x, *weights),
+        "norm_ce": (x, *weights),
+        "normalize": (x, mean, variance, *weights),
+        "segsum": (-np.abs(randn(rows, min(width, 128))),),
+        "sparse_embedding": (randn(100, width), ids),
+        "pooling": (randn(rows, 20, width), ids),
+        "embedding_pooling": (randn(100, width), ids),
+    }[op]
+
+
+def passes_allclose(name, seed):
+    """The usual test: normal values in three shapes, one of them odd, in each dtype."""
+    kernel, rng = SPECIMENS[name].kernel, np.random.default_rng(seed)
+    for dtype in kernel.dtypes or FLOATS:
+        for shape in ((8, 64), (32, 768), (7, 33)):
+            arrays = randn_inputs(kernel.op, as_dtype(dtype), rng, *shape)
+            expected = run_reference(hwabs.get_op(kernel.op), *arrays)
+            results = as_tuple(hwabs.dispatch(kernel.op, *arrays, target=name))
+            tolerance = TOLERANCES[dtype]
+            for got, wanted in zip(results, expected, strict=True):
+                if not np.allclose(got.astype(np.float64), wanted, tolerance, tolerance):
+                    return False
+    return True
+
+
+def allclose_verdicts(names, seed):
+    """The kernels that fail the usual test, which runs in a worker in case they crash."""
+    from tests.zoo import score  # a worker cannot import __main__
+
+    worker = Worker(snapshot(), TIMEOUT)
+    try:
+        replies = {name: worker.call(score.passes_allclose, name, seed) for name in names}
+    finally:
+        worker.stop()
+    return {name for name, reply in replies.items() if isinstance(reply, Fault) or not reply}
+
+
+@click.command(help=__doc__)
+@click.option("--seed", "seeds", multiple=True, default=[0], help="May be repeated.")
+@click.option("--level", default="standard")
+@click.option("--verbose", is_flag=True, help="Say how each kernel was caught.")
+def main(seeds, level, verbose):
+    hwabs.register("tests.zoo")
+    buggy = {name for name, specimen in SPECIMENS.items() if specimen.buggy}
+    correct, rows, mistakes = set(SPECIMENS) - buggy, [], []
+    for seed in seeds:
+        failures = suite_verdicts(SPECIMENS, level, seed)
+        checks = {f"hwabs conform, {level}": set(failures)}
+        checks["randn with allclose"] = allclose_verdicts(SPECIMENS, seed)
+        for check, failed in checks.items():
+            caught, accused = len(failed & buggy), len(failed & correct)
+            rows.append((check, seed, f"{caught} of {len(buggy)}", f"{accused} of {len(correct)}"))
+        mistakes += [f"missed {name} with seed {seed}" for name in sorted(buggy - set(failures))]
+        mistakes += [str(failures[name]) for name in sorted(correct & set(failures))]
+        if verbose:
+            print_table(("case", "fault"), [(f.id, f.kind) for f in reversed(failures.values())])
+    print_table(("check", ">seed", ">bugs caught", ">false alarms"), rows)
+    if mistakes:
+        raise SystemExit("\n".join(mistakes))
+
+
+if __name__ == "__main__":
+    main()
