@@ -63,7 +63,11 @@ class Catalogue:
         return Listing([Entry(saved.name)])
 
     def _list(self) -> Listing:
-        cases = [case for case in self._own(0).values() if self._includes(case.level)]
+        cases = [
+            case
+            for case in self._own(0).values()
+            if self._includes("thorough" if case.once and not self.group.is_leading else case.level)
+        ]
         if not cases:
             return Listing([], f"the op has no {self.group.dtype} cases at this level")
         ordinary = [case.name for case in cases if case.ordinary] or [case.name for case in cases]

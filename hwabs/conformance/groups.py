@@ -48,6 +48,7 @@ class Group:
     seed: int
     timeout: float
     plugins: frozenset[str]  # those that offer its kernels, which a worker must have loaded
+    is_leading: bool  # whether it takes the cases that run in one dtype only
     saved: str | None = None  # a file that holds its one case
 
     def replay(self, case: str) -> str:

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from hwabs.conformance.groups import Group, TargetName, lacked_dtype, plugins_for
 from hwabs.conformance.results import Fault, Result
@@ -67,13 +67,15 @@ class Selection:
             reason = target.lacks(op) if hasattr(target, "lacks") else None
             yield Result(str(name), op, status="unsupported", reason=reason or "it has no kernel")
             return
+        group = Group(name, op, "", self.level, self.seed, self.timeout, plugins, True, self.saved)
         for dtype in self.dtypes or FLOATS:
             if reason := lacked_dtype(target, op, dtype):
                 yield Result(str(name), op, dtype, status="unsupported", reason=reason)
-            elif self.cases is None or any(_may_match(op, dtype, case) for case in self.cases):
-                yield Group(
-                    name, op, dtype, self.level, self.seed, self.timeout, plugins, self.saved
-                )
+            elif self.cases is None:
+                yield evolve(group, dtype=dtype)
+                group = evolve(group, is_leading=False)
+            elif any(_may_match(op, dtype, case) for case in self.cases):
+                yield evolve(group, dtype=dtype)
 
     def includes(self, group: Group, case: str) -> bool:
         case_id = f"{group.target}/{group.op}/{group.dtype}/{case}"

@@ -25,7 +25,8 @@ class Case:
 
     `arrays` may be a function of a random generator, which is called only if the case runs.
     `level` is the lowest that includes the case. A kernel must accept half of the `ordinary`
-    cases; where an op marks none, all are.
+    cases; where an op marks none, all are. A case that is marked `once` tests something that does
+    not depend on the dtype, so below the thorough level it runs in just one.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Case:
     attrs: Mapping[str, Any] = field(factory=dict)
     level: str = field(default="quick", kw_only=True)
     ordinary: bool = field(default=False, kw_only=True)
+    once: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         check_level(self.level)

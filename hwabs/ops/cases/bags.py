@@ -96,16 +96,13 @@ def _id_cases(with_ids: Callable[[Generator, Array], Arrays]) -> Iterator[Case]:
         return with_ids(rng, min_id + rng.integers(-2, 3, (8, 6)))
 
     for id_type in INTEGERS:
-        level = "quick" if id_type in lookups.QUICK_ID_TYPES else "standard"
-        yield Case(f"ids-{id_type}", lazy(edges, id_type), level=level)
+        yield lookups.id_type_case(f"ids-{id_type}", id_type, lazy(edges, id_type))
     yield Case("min-id-0", lazy(near, 0), {"min_id": 0}, ordinary=True)
     yield standard("min-id-0-sum", lazy(near, 0), {"min_id": 0, **SUM})
-    for min_id in (-3, 5, 2**24 + 1, 2**53 + 1):
-        yield standard(
-            f"min-id-{min_id}".replace("--", "-minus-"), lazy(near, min_id), {"min_id": min_id}
-        )
-    yield standard("min-id-past-uint8", lazy(edges, "uint8"), {"min_id": 258})
-    yield standard("min-id-below-uint64", lazy(edges, "uint64"), {"min_id": -1})
+    for name, min_id in {"negative": -3, "5": 5, "2pow24": 2**24 + 1, "2pow53": 2**53 + 1}.items():
+        yield standard(f"min-id-{name}", lazy(near, min_id), {"min_id": min_id})
+    yield standard("min-id-past-uint8", lazy(edges, "uint8"), {"min_id": 258}, once=True)
+    yield standard("min-id-below-uint64", lazy(edges, "uint64"), {"min_id": -1}, once=True)
 
 
 def _shared_cases(target: Target, dtype: Dtype) -> Iterator[Case]:

@@ -1,6 +1,6 @@
 """Cases for sparse_embedding, and the tables and ids that embedding_pooling shares with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from hwabs.protocols import Array, Target
 from hwabs.text import size_text
 
 Dtype = np.dtype[Any]
-QUICK_ID_TYPES = ("int32", "int64", "uint8", "uint64")
 
 
 def edge_ids(id_type: str, rows: int) -> Array:
@@ -26,7 +25,7 @@ def edge_ids(id_type: str, rows: int) -> Array:
     return np.array([i for i in ids if limits.min <= i <= limits.max], id_type)
 
 
-def tall_table(rng: Generator, dtype: Dtype) -> Arrays:
+def _tall_table(rng: Generator, dtype: Dtype) -> Arrays:
     """Rows past 2**24, where float32 can no longer tell neighbouring ids apart."""
     table = np.zeros((2**24 + 4, 1), dtype)
     table[-8:, 0] = rng.permutation(8) + 1
@@ -34,9 +33,13 @@ def tall_table(rng: Generator, dtype: Dtype) -> Arrays:
 
 
 def tall_table_case(dtype: Dtype) -> Case:
-    """It takes up to 134 MB, and its fault does not depend on the dtype."""
-    level = "standard" if dtype in (np.float32, np.float16) else "thorough"
-    return Case("table-past-2pow24", lazy(tall_table, dtype), level=level)
+    return standard("table-past-2pow24", lazy(_tall_table, dtype), once=True)
+
+
+def id_type_case(name: str, id_type: str, build: Callable[[Generator], Arrays]) -> Case:
+    """A compiled kernel may be built anew for each pair of types, so rare ones run once."""
+    level = "quick" if id_type in ("int32", "int64", "uint64") else "standard"
+    return Case(name, build, level=level, once=id_type not in ("int32", "int64"))
 
 
 def _lookup(
@@ -74,9 +77,8 @@ def cases(target: Target, dtype: Dtype) -> Iterator[Case]:
         plain = lazy(_lookup, dtype, shape, width, stray=False)
         yield Case(f"plain-{size_text((*shape, width))}", plain, ordinary=True)
     for id_type in INTEGERS:
-        level = "quick" if id_type in QUICK_ID_TYPES else "standard"
-        yield Case(f"ids-{id_type}", lazy(_typed, dtype, id_type, 300, 16), level=level)
-        yield standard(f"ids-{id_type}-short-table", lazy(_typed, dtype, id_type, 5, 8))
+        for name, rows, width in ((f"ids-{id_type}", 300, 16), (f"ids-{id_type}-table-5", 5, 8)):
+            yield id_type_case(name, id_type, lazy(_typed, dtype, id_type, rows, width))
     yield standard("table-70000", lazy(_typed, dtype, "int32", 70_000, 2))
     yield tall_table_case(dtype)
     yield Case("nan-not-selected", lazy(_special, dtype, [1, 2, -1, 6, 8, 99, 1, -8]))
