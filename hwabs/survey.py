@@ -47,7 +47,7 @@ def survey(
     real = {
         at: explanation.target
         for at, explanation in enumerate(explanations)
-        if explanation.target and not getattr(explanation.target, "simulated", False)
+        if explanation.target and not _is_simulated(explanation.target)
     }
     if not (measure and real):
         return entries
@@ -62,10 +62,16 @@ def survey(
     return entries
 
 
+def _is_simulated(target: Target) -> bool:
+    return getattr(target, "simulated", False)
+
+
 def _entry(explanation: Explanation, specs: tuple[ArraySpec, ...]) -> Entry:
     verdict = explanation.winner or explanation.verdicts[0]
     plan = verdict.plan
     note = plan.advice if plan and not plan.fits else verdict.reason
+    if not (plan or note) and _is_simulated(verdict.target):
+        note = "the call is empty" if explanation.request.is_empty else "it has no planner"
     return Entry(
         label(verdict.target), specs, verdict.outcome, note, Estimate.of(plan) if plan else None
     )

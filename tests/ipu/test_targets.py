@@ -43,6 +43,7 @@ def test_toy_and_multi_ipu_machines(fields, ipus, ipu_tiles):
         ({"tiles": 2, "tiles_per_ipu": 4}, "multiple of tiles_per_ipu"),
         ({"tiles_per_ipu": 0}, "tiles_per_ipu .* an integer from 1"),
         ({"tiles": 1472 * 10**6}, "an integer from 1 to 1048576"),
+        ({"tiles": 5000, "tiles_per_ipu": 1}, "at most 4096 IPUs"),
         ({"planner": "best"}, "'vendor' or 'tuned'; got 'best'"),
         ({"stable_algo": "false"}, "true or false"),
         ({"reserved_bytes": -1}, "reserved_bytes .* from 0 to 638975"),

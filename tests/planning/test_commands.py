@@ -81,6 +81,10 @@ def test_compare_takes_every_target_with_the_op_by_default(command):
     assert "reference" not in names
 
 
+def test_compare_says_why_an_empty_call_has_no_figures(command):
+    assert "toy: the call is empty" in command("compare layer_norm 0x8 -t toy")
+
+
 def test_compare_does_not_time_a_huge_call(command):
     (entry,) = entries(command, "layer_norm 10000000x768 -t reference")
     assert entry["measured_seconds"] is None

@@ -9,6 +9,7 @@ import hwabs
 
 WORKERS = 6
 MAX_TILES = 1 << 20
+MAX_IPUS = 4096  # planning visits each one
 PLANNERS = ("vendor", "tuned")
 
 
@@ -72,6 +73,7 @@ class IpuTarget(hwabs.TargetSpec):
             part_of_a_chip or self.tiles % self.tiles_per_ipu == 0,
             f"a multiple of tiles_per_ipu, which is {self.tiles_per_ipu}",
         )
+        self._require("tiles", self.ipus <= MAX_IPUS, f"those of at most {MAX_IPUS} IPUs")
 
     def _require_integer(self, field: str, least: int, most: int) -> None:
         value = getattr(self, field)
