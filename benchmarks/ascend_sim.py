@@ -50,7 +50,7 @@ def _target(planner: str) -> Any:
 
 
 def _arrays(op: str, shape: tuple[int, ...], dtype: str) -> list[Any]:
-    uniform = partial(np.random.default_rng(0).random, dtype=np.float32)
+    uniform: Any = partial(np.random.default_rng(0).random, dtype=np.float32)
     x = (-uniform(shape) / 10).astype(as_dtype(dtype))
     row_statistics = [uniform(shape[:-1]) for _ in range(2 if op == "normalize" else 0)]
     weights = [uniform(shape[-1:]).astype(x.dtype) for _ in range(0 if op == "segsum" else 2)]

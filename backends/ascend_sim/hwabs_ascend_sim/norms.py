@@ -1,21 +1,19 @@
 """normalize and layer_norm: rows are shared among the cores, and pass through UB in tiles."""
 
 from bisect import bisect_right
-from itertools import accumulate
 from typing import Any
 
 import attrs
 import numpy as np
 
 from hwabs import ArraySpec, CapacityError
-from hwabs.planning import share
 from hwabs_ascend_sim.affine import PerCore, per_core
 from hwabs_ascend_sim.chips import REGISTER_ARCHITECTURES, AscendTarget
 from hwabs_ascend_sim.estimate import Launch
 from hwabs_ascend_sim.program import FLOAT32, Program, Space, View
 from hwabs_ascend_sim.row_routines import Operands, RowRoutines, rows_per_pass, scratch_floats
 from hwabs_ascend_sim.scratch import normalize_tmp_size
-from hwabs_ascend_sim.sizes import BLOCK_BYTES, ceil_div, round_up, row_pitch
+from hwabs_ascend_sim.sizes import BLOCK_BYTES, ceil_div, edges, round_up, row_pitch
 
 _ADVICE = (
     "A row cannot be split, so it must fit in UB with scale, bias and scratch; under the vendor's "
@@ -100,7 +98,7 @@ class _Layout:
         if self.tmp_bytes(1) < least:
             raise CapacityError(
                 f"normalising rows of {self.x.shape[-1]} needs {least} bytes of scratch, "
-                f"and tmp_bytes of {self.target} makes {self.target.tmp_bytes} available"
+                f"and {self.target.tmp_bytes} are available on {self.target}"
             )
         candidates = range(1, min(rows, self.target.ub_size // self.pitch) + 1)
         most = bisect_right(candidates, False, key=self.overflows)
@@ -109,31 +107,34 @@ class _Layout:
 
 def _launch(op: str, target: AscendTarget, tensors: dict[str, ArraySpec], eps: float) -> Launch:
     x = tensors["x"]
-    shares = [rows for rows in share(x.size // x.shape[-1], target.tiles).tolist() if rows]
-    starts = list(accumulate(shares, initial=0))
+    total_rows = x.size // x.shape[-1]
+    cores = min(total_rows, target.tiles)
+    bounds = edges(total_rows, cores)
+    first_row = per_core(bounds[:-1])
+    rows = per_core(bounds[1:]) - first_row
     layout = _Layout(target, x, tensors["scale"], tensors["bias"])
-    tile_rows = layout.rows_per_tile(max(shares, default=0))
+    tile_rows = layout.rows_per_tile(ceil_div(total_rows, target.tiles))
 
-    program = Program(len(shares))
+    program = Program(cores)
     main = {name: program.tensor(name, spec) for name, spec in tensors.items()}
     routines = _allocate(program, layout, tile_rows)
-    if shares:
-        _pass_rows(routines, main, per_core(starts[:-1]), per_core(shares), tile_rows, eps)
+    if cores:
+        _pass_rows(routines, main, first_row, rows, tile_rows, eps)
 
     tmp_min_bytes, tmp_max_bytes = layout.tmp_range(tile_rows)
     tiling = {
-        "need_core_num": len(shares),
-        "block_dim": len(shares),
+        "need_core_num": cores,
+        "block_dim": cores,
         "pitch": layout.pitch,
         "rows_per_tile": tile_rows,
         "rows_per_pass": routines.rows_per_pass,
         "tmp_bytes": layout.tmp_bytes(tile_rows),
         "tmp_min_bytes": tmp_min_bytes,
         "tmp_max_bytes": tmp_max_bytes,
-        "row_start": starts[:-1],
-        "row_end": starts[1:],
+        "row_start": bounds[:-1],
+        "row_end": bounds[1:],
     }
-    return Launch(op, program, tiling, per_core(shares), "rows", _ADVICE)
+    return Launch(op, program, tiling, rows, "rows", _ADVICE)
 
 
 def _allocate(program: Program, layout: _Layout, rows: int) -> RowRoutines:
@@ -164,21 +165,22 @@ def _pass_rows(
     eps: float,
 ) -> None:
     program, ub, width = routines.program, routines.ub, routines.width
+    has_statistics = "mean" in main  # normalize is given them, and gives inv_std back
     for name in ("scale", "bias"):
         program.copy_in(getattr(ub, name), main[name], width)
     for start, count in program.chunks(rows, tile_rows):
         row = first_row + start
         program.copy_in(ub.x, main["x"].at(row * width).rows(width), width, count)
-        if "mean" in main:
+        if has_statistics:
             program.copy_in(ub.mean, main["mean"].at(row), count)
             program.copy_in(ub.variance, main["variance"].at(row), count)
         program.barrier_all()
-        if "mean" not in main:
+        if not has_statistics:
             routines.statistics(count)
         routines.normalize(count, eps)
         program.barrier_all()
         program.copy_out(main["y"].at(row * width).rows(width), ub.y, width, count)
-        if "inv_std" in main:
+        if has_statistics:
             program.copy_out(main["inv_std"].at(row), ub.inv_std, count)
         if ub.y.buffer is ub.x.buffer:
-            program.barrier_all()
+            program.barrier_all()  # the next tile would land on this one's result

@@ -100,7 +100,8 @@ def _price(instruction: Instruction, nest: _Nest) -> Tally:
     count = as_affine(instruction.count)
     if count.steps:
         terms = _series_terms(count, nest)
-        series = nest.runs // (terms + (terms == 0))  # how often the whole series is gone through
+        # How often the whole series is gone through. With no terms, `runs` is 0 too.
+        series = nest.runs // (terms + (terms == 0))
         elements = series * (terms * (2 * count.start + terms - 1) // 2)
         return Tally(nest.runs, elements, series * rate.series_cycles(count.start, terms))
     each = count.start * instruction.rows

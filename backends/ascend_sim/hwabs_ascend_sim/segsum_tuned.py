@@ -9,23 +9,21 @@ Columns do not depend on one another, so cores that would be idle take a range o
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from hwabs import ArraySpec
-from hwabs.planning import share
 from hwabs_ascend_sim.affine import Index, PerCore, per_core
 from hwabs_ascend_sim.chips import AscendTarget
 from hwabs_ascend_sim.estimate import Launch
 from hwabs_ascend_sim.program import FLOAT32, Program, View
 from hwabs_ascend_sim.segsum_tiling import SIDE_BY_SIDE, STRIPES, vendor_tiling
-from hwabs_ascend_sim.sizes import ceil_div, row_pitch
+from hwabs_ascend_sim.sizes import ceil_div, edges, row_pitch
 
 _MIN_COLUMNS = 16  # a whole UB block in any dtype, and a multiple of a striped tile's height
-_TALL, _USUAL = 32, 8
+_TALL, _USUAL = 32, 8  # tile heights, in rows
 
 
 class _Tile(NamedTuple):
@@ -51,15 +49,16 @@ class _Tile(NamedTuple):
 
 def tuned_segsum(target: AscendTarget, x: ArraySpec) -> Launch:
     batches, length = math.prod(x.shape[:-1]), x.shape[-1]
+    # A team of cores shares a range of batches, and each of its cores takes a range of columns.
     teams = min(batches, target.tiles)
     team_size = min(target.tiles // teams, ceil_div(length, _MIN_COLUMNS))
-    shares = list(product(_ranges(batches, teams), _ranges(length, team_size)))
-    batch_start, batch_end, column_start, column_end = (
-        [ranges[axis][end] for ranges in shares] for axis, end in product((0, 1), (0, 1))
-    )
+    batch_edges, column_edges = edges(batches, teams), edges(length, team_size)
+    batch_start = [start for start in batch_edges[:-1] for _ in range(team_size)]
+    batch_end = [end for end in batch_edges[1:] for _ in range(team_size)]
+    column_start, column_end = column_edges[:-1] * teams, column_edges[1:] * teams
     tile = _choose_tile(batch_end[0], column_end[0], x.dtype, target.ub_size)
 
-    program = Program(len(shares))
+    program = Program(teams * team_size)
     first_batch, first_column = per_core(batch_start), per_core(column_start)
     sequences, columns = per_core(batch_end) - first_batch, per_core(column_end) - first_column
     kernel = _Kernel(program, x, tile)
@@ -78,10 +77,6 @@ def tuned_segsum(target: AscendTarget, x: ArraySpec) -> Launch:
     tiling |= {"group_size": tile.group, "block_rows": tile.height, "stripe_width": tile.width}
     advice = f"The smallest tile is one row of {_MIN_COLUMNS} columns."
     return Launch("segsum", program, tiling, sequences * columns, "columns", advice)
-
-
-def _ranges(items: int, parts: int) -> list[tuple[int, int]]:
-    return list(pairwise(accumulate(share(items, parts).tolist(), initial=0)))
 
 
 def _choose_tile(sequences: int, columns: int, dtype: np.dtype[Any], ub_size: int) -> _Tile:
@@ -159,10 +154,12 @@ class _Kernel:
     def _copy_out(self, y: View, members: PerCore, height: PerCore, width: PerCore) -> None:
         """One strided copy for each member or for each row, whichever are fewer."""
         program, length, tile = self.program, self.length, self.tile
-        axes = [(members, length**2, tile.height * tile.width), (height, length, tile.width)]
-        (copies, y_step, step), (rows, y_pitch, pitch) = axes[
-            :: 1 if tile.group <= tile.height else -1
-        ]
+        # How many there are, and how far apart in y and in the tile.
+        outer = (members, length**2, tile.height * tile.width)
+        inner = (height, length, tile.width)
+        if tile.group > tile.height:
+            outer, inner = inner, outer
+        (copies, y_step, step), (rows, y_pitch, pitch) = outer, inner
         for copy in program.loop(copies):
             source = self.output.at(copy * step).rows(pitch)
             program.copy_out(y.at(copy * y_step).rows(y_pitch), source, width, rows)

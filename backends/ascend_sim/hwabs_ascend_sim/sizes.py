@@ -21,6 +21,12 @@ def row_pitch(width: int, itemsize: int) -> int:
     return round_up(width, BLOCK_BYTES // itemsize)
 
 
+def edges(items: int, parts: int) -> list[int]:
+    """The bounds of `parts` even ranges that cover `items`, the longer ones first."""
+    each, extra = divmod(items, parts or 1)
+    return [part * each + min(part, extra) for part in range(parts + 1)]
+
+
 def as_shape(shape: Iterable[int]) -> tuple[int, ...]:
     """A caller's shape as Python integers, which cannot wrap."""
     try:
