@@ -1,6 +1,7 @@
 """The path of every call. What a call needs is worked out once, then found by its signature."""
 
 from functools import partial
+from sys import modules
 from typing import Any
 
 from numpy import ndarray
@@ -61,6 +62,8 @@ def call(op: str, arrays: Operands, values: Values, target: Any, out: Any) -> An
 
 def _call_converting(op: str, arrays: Operands, values: Values, target: Any, out: Any) -> Any:
     """A call with lists, or with another library's or a device's arrays."""
+    if (torch := modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(call)(op, arrays, values, target, out)  # a graph break
     table = REGISTRY.table()
     form, outs = table.form(op), () if out is None else outs_of(out)
     if table.device_targets and (found := find_device(table, arrays + outs, target)):

@@ -64,6 +64,7 @@ class AsItIs(Library):
 class Torch(Library):
     def __init__(self, torch: Any) -> None:
         self.torch, self.forward_ad = torch, torch.autograd.forward_ad
+        self.is_tracing = torch._C._is_tracing  # what torch.jit.is_tracing calls, in less time
 
     def is_on_host(self, array: Any) -> bool:
         return bool(array.is_cpu)
@@ -80,9 +81,11 @@ class Torch(Library):
                 f"{name} requires gradients, which hwabs does not compute; "
                 "call it under torch.no_grad(), or detach the tensor"
             )
+        if self.is_tracing():
+            raise ArgumentError(f"{name} is in torch.jit.trace, which would freeze the result")
 
     def view(self, name: str, array: Any) -> Array:
-        if array.requires_grad or self.forward_ad._current_level >= 0:
+        if array.requires_grad or self.forward_ad._current_level >= 0 or self.is_tracing():
             self.check(name, array)
         if not array.is_cpu:
             raise _unreachable(name, array)

@@ -124,8 +124,7 @@ _TRANSLATORS: dict[Any, tuple[str, Callable[..., _Translation]]] = {
 
 
 def _check_tensors(tensors: Sequence[Tensor]) -> None:
-    is_tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    _require(not is_tracing, "a trace would freeze the result")
+    _require(not _TORCH.is_tracing(), "a trace would freeze the result")
     for tensor in tensors:
         _require(not _TORCH.needs_gradients(tensor), "gradients are needed; see torch.no_grad()")
         is_plain = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
@@ -148,7 +147,9 @@ class _Offload(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _TRANSLATORS:
-            return self._run(func, args, kwargs or {})
+            is_compiling = torch.compiler.is_dynamo_compiling()
+            run: Any = torch.compiler.disable(self._run) if is_compiling else self._run
+            return run(func, args, kwargs or {})
         return func(*args, **kwargs) if kwargs else func(*args)
 
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

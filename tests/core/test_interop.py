@@ -85,6 +85,16 @@ def test_what_is_refused():
         hwabs.layer_norm(torch.eye(3).to_sparse())
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_torch_compile_runs_an_op_and_a_trace_refuses_it():
+    compiled = torch.compile(lambda x: hwabs.layer_norm(x * 2) + 1, backend="eager")
+    for rows in range(1, 12):
+        x = torch.randn(rows, rows + 1)
+        assert_array_equal(compiled(x), hwabs.layer_norm(x * 2) + 1)
+    with pytest.raises(hwabs.ArgumentError, match="would freeze"):
+        torch.jit.trace(lambda x: hwabs.layer_norm(x), x)
+
+
 def test_planning_needs_no_values():
     x = torch.empty(4096, 768, dtype=torch.float16, device="meta", requires_grad=True)
     assert hwabs.plan("layer_norm", x, target="ipu_mk2").fits

@@ -106,3 +106,8 @@ def test_a_kernels_error_is_not_swallowed():
 def test_the_fused_transformer_layer_is_offloaded():
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
     assert [call.target.name for call in offloaded(lambda: layer(X), "ipu_mk2")] == ["ipu_mk2"] * 2
+
+
+def test_a_compiled_model_is_offloaded():
+    model = torch.compile(nn.Sequential(nn.Embedding(5, 8), nn.LayerNorm(8)), backend="eager")
+    assert [call.target.name for call in offloaded(lambda: model(IDS))] == ["cpu"] * 2
