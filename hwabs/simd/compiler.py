@@ -5,7 +5,7 @@ only lowers each function, and LLVM runs once over the whole kernel, in a fracti
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import llvmlite.binding as llvm
@@ -47,10 +47,10 @@ def function(python_function: _Function) -> _Function:
 
     def emit_call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lowered = lower(python_function, signature.args)
-        depend_on(Code(context, builder), lowered)
-        omitted = map(context.get_constant_null, lowered.signature.args[len(arguments) :])
-        given = [*arguments, *omitted]
-        return context.call_internal(builder, lowered.fndesc, lowered.signature, given)
+        status, result = call_lowered(Code(context, builder), lowered, arguments)
+        with builder.if_then(status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
 
     infer_global(python_function, types.Function(Template))
     lower_builtin(python_function, types.VarArg(types.Any))(emit_call)
@@ -65,7 +65,7 @@ def lower(python_function: Callable[..., Any], argument_types: tuple[Any, ...]) 
     if key not in _lowered:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.no_rewrites = flags.forceinline = True
+        flags.forceinline = True
         flags.nrt = False
         flags.error_model = "numpy"
         cpu_target.target_context.refresh()
@@ -82,9 +82,15 @@ def _without_number(numba_type: Any) -> Any:
     )
 
 
-def depend_on(code: Code, lowered: Any) -> None:
+def call_lowered(code: Code, lowered: Any, arguments: Sequence[Any]) -> tuple[Any, Any]:
+    """Emit a call. Gives Numba's status, which tells whether it raised, and the result."""
     # Not `add_linking_library`, which would optimise and assemble the callee on its own.
     code.context.active_code_library._linking_libraries.append(lowered.library)
+    omitted = map(code.context.get_constant_null, lowered.signature.args[len(arguments) :])
+    status, result = code.context.call_internal_no_propagate(
+        code.builder, lowered.fndesc, lowered.signature, [*arguments, *omitted]
+    )
+    return status, result
 
 
 def optimise(library: Any) -> Built:
@@ -99,7 +105,7 @@ def optimise(library: Any) -> Built:
     module.get_function(ENTRY_SYMBOL).linkage = "external"
 
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    passes = llvm.create_pass_builder(machine.target_machine(), options)
+    passes = llvm.create_pass_builder(machine.optimising_machine(), options)
     passes.getModulePassManager().run(module, passes)
     files = {_source_files[each] for each in libraries if each in _source_files}
     return Built(module, files | {__file__, numba.__file__})

@@ -56,10 +56,7 @@ def _define_callback(
     count = len(inspect.signature(function).parameters)
     lowered = compiler.lower(function, (types.int64,) * count)
     code = _begin(context, module, I64, [I64] * count)
-    compiler.depend_on(code, lowered)
-    status, result = context.call_internal_no_propagate(
-        code.builder, lowered.fndesc, lowered.signature, code.builder.function.args
-    )
+    status, result = compiler.call_lowered(code, lowered, code.builder.function.args)
     returned = Value(lowered.signature.return_type, result)
     word = I64(0) if returned.type == types.none else code.index(returned)
     code.builder.ret(code.builder.select(status.is_error, I64(-1), word))
@@ -70,14 +67,14 @@ def _define_builtin(
 ) -> None:
     """`entry(self, arguments, count)`, called as `(max_threads, items, item_bytes, *arguments)`."""
     names = list(inspect.signature(function).parameters)[2:]
-    if len(names) != len(kinds):
+    if not 0 <= len(names) - len(kinds) <= len(function.__defaults__ or ()):
         raise ArgumentError(
             f"{function.__name__}: expected a kind for each of ({', '.join(names)}), "
             f"got {len(kinds)}"
         )
     code = _begin(context, module, ADDRESS, [ADDRESS, ADDRESS.as_pointer(), I64])
     builder, reader = code.builder, _Arguments(code, function.__name__)
-    passed = [name for name, kind in zip(names, kinds, strict=True) if not isinstance(kind, Fixed)]
+    passed = [name for name, kind in zip(names, kinds, strict=False) if not isinstance(kind, Fixed)]
     reader.require(
         builder.icmp_signed("==", builder.function.args[2], I64(3 + len(passed))),
         f"expected the arguments (items, item_bytes, {', '.join(passed)})",

@@ -26,14 +26,23 @@ def is_x86() -> bool:
     return processor()[0].startswith("x86_64")
 
 
-def target_machine() -> Any:
+def target_machine(name: str | None = None) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, name, features = processor()
+    triple, own_name, features = processor()
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(
-        cpu=name, features=features, opt=2, reloc="pic", codemodel="small", jit=True
+        cpu=name or own_name, features=features, opt=2, reloc="pic", codemodel="small", jit=True
     )
+
+
+def optimising_machine() -> Any:
+    """What the optimiser tunes for.
+
+    For recent x86 models it unrolls loops of unknown length, which doubles the time to compile a
+    kernel and slows its short rows. This old model, given the same features, is spared that.
+    """
+    return target_machine("nocona" if is_x86() else None)
 
 
 @cache

@@ -83,11 +83,23 @@ def stack(code: Code, like: Value, length: Value) -> Value:
     """`stack(like, length)`: uninitialised scratch, of constant length, until the function ends."""
     if not isinstance(length.type, types.IntegerLiteral):
         raise TypingError("the length of a stack array must be a literal or a global constant")
-    array = ir.ArrayType(halves.stored_type(like.element), length.type.literal_value)
+    return _on_stack(code, like.element, length.type.literal_value)
+
+
+@primitive
+def spill(code: Code, vector: Value) -> Value:
+    """`spill(vector)`: a pointer to a copy on the stack. Use it to pick lanes in a loop."""
+    copy = _on_stack(code, vector.element, LANES)
+    store(code, copy, Value(types.int64, I64(0)), vector)
+    return copy
+
+
+def _on_stack(code: Code, element: str, length: int) -> Value:
+    array = ir.ArrayType(halves.stored_type(element), length)
     with code.builder.goto_entry_block():
         memory = code.builder.alloca(array)
     memory.align = LINE_BYTES
-    return Value(PointerType(like.element), code.builder.bitcast(memory, ADDRESS))
+    return Value(PointerType(element), code.builder.bitcast(memory, ADDRESS))
 
 
 @primitive

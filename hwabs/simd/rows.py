@@ -9,7 +9,17 @@ from typing import Any
 
 from hwabs.simd.compiler import function
 from hwabs.simd.machine import LANES, LINE_BYTES
-from hwabs.simd.memory import address, first_lanes, itemsize, load, prefetch, stack, store, stream
+from hwabs.simd.memory import (
+    address,
+    first_lanes,
+    itemsize,
+    load,
+    prefetch,
+    spill,
+    stack,
+    store,
+    stream,
+)
 from hwabs.simd.values import Pointer, Vector
 from hwabs.simd.vectors import convert, count, fma, full, total, totals, where
 
@@ -120,12 +130,8 @@ def normalize_group(
     streaming: bool,
 ) -> None:
     """`normalize_row` of up to 16 consecutive rows, fetching the next group meanwhile."""
-    like = full(0, x)
-    centres, inverses, residuals = stack(like, LANES), stack(like, LANES), stack(like, LANES)
-    split = _split(means, inv_stds, like)
-    store(centres, 0, split[0])
-    store(inverses, 0, split[1])
-    store(residuals, 0, split[2])
+    centre, inverse, residual = _split(means, inv_stds, full(0, x))
+    centres, inverses, residuals = spill(centre), spill(inverse), spill(residual)
     for row in range(rows):
         at = row * width
         operands = x + at, scale, bias, centres[row], inverses[row], residuals[row], rows * width
@@ -159,7 +165,12 @@ def write_row(
     With `streaming`, the whole cache lines of a long row bypass the caches.
     """
     size, done = itemsize(out), 0
-    if streaming and width * size >= _STREAM_FROM_BYTES and address(out) % size == 0:
+    whole_lines = (address(out) | width * size) % LINE_BYTES == 0
+    if (
+        streaming
+        and address(out) % size == 0
+        and (whole_lines or width * size >= _STREAM_FROM_BYTES)
+    ):
         head = -address(out) % LINE_BYTES // size
         for start in range(0, head, LANES):
             store(out, start, compute(operands, start, head - start), head - start)

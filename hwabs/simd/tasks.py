@@ -58,7 +58,6 @@ def _define_task(
 ) -> Any:
     """The C function `task(frame, start, stop)`."""
     lowered = compiler.lower(function, (types.int64, types.int64, *(a.type for a in arguments)))
-    compiler.depend_on(caller, lowered)
     module = caller.builder.module
     task = ir.Function(module, ir.FunctionType(I64, [I64] * 3), module.get_unique_name("task"))
     task.linkage = "internal"
@@ -67,8 +66,8 @@ def _define_task(
     frame = builder.inttoptr(task.args[0], frame_type)
     fields = (cgutils.gep(builder, frame, 0, field) for field in range(len(arguments) + 1))
     values = [a.ir(builder) if callable(a.ir) else builder.load(next(fields)) for a in arguments]
-    status, _ = caller.context.call_internal_no_propagate(
-        builder, lowered.fndesc, lowered.signature, [*task.args[1:], *values]
+    status, _ = compiler.call_lowered(
+        Code(caller.context, builder), lowered, [*task.args[1:], *values]
     )
     with builder.if_then(status.is_error):
         builder.store_atomic(I64(1), next(fields), "monotonic", 8)

@@ -1,6 +1,7 @@
 """Pointers and vectors as Numba types, and `primitive`, which defines an operation on them."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
@@ -180,6 +181,7 @@ def define(operation: Any, emit: Emitter, *patterns: tuple[Any, ...]) -> None:
         lower_builtin(operation, *pattern)(lower)
 
 
+@cache
 def _result_type(emit: Emitter, argument_types: tuple[Any, ...]) -> Any:
     """Found by a rehearsal in a scratch function, so that no primitive needs typing rules."""
     context = cpu_target.target_context

@@ -8,16 +8,19 @@ from hwabs.dtypes import FLOATS
 
 _USUAL_L2_BYTES = 1 << 20
 
-# Tables and pooled values are read where they lie, whatever their strides and alignment.
-_READ_IN_PLACE = {
-    "layer_norm": (),
-    "norm_ce": (),
-    "normalize": (),
-    "segsum": (),
-    "sparse_embedding": ("table",),
-    "pooling": ("values",),
-    "embedding_pooling": ("table",),
+# Narrower ids are widened beforehand, which spares a compilation for each of their types.
+_IDS = ("int32", "int64", "uint64")
+_DTYPES = {
+    "layer_norm": {"x": FLOATS},
+    "norm_ce": {"x": FLOATS},
+    "normalize": {"x": FLOATS},
+    "segsum": {"x": FLOATS},
+    "sparse_embedding": {"table": FLOATS, "ids": _IDS},
+    "pooling": {"values": FLOATS, "ids": ("bool", *_IDS)},
+    "embedding_pooling": {"table": FLOATS, "ids": _IDS},
 }
+# These are read where they lie, whatever their strides.
+_STRIDED = ("table", "values")
 
 
 @hwabs.hookimpl
@@ -32,11 +35,11 @@ def hwabs_kernels() -> list[hwabs.Kernel]:
         hwabs.Kernel(
             op,
             prepare=f"hwabs_xla_cpu.launches:{op}",
-            dtypes=FLOATS,
-            strided=strided,
+            dtypes=dtypes,
+            strided=[name for name in dtypes if name in _STRIDED],
             unaligned=True,
         )
-        for op, strided in _READ_IN_PLACE.items()
+        for op, dtypes in _DTYPES.items()
     ]
 
 

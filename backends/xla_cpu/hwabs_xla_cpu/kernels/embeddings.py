@@ -3,7 +3,7 @@
 from hwabs import simd
 from hwabs.simd import Layout, Pointer
 from hwabs_xla_cpu.kernels.look_up import look_up_rows
-from hwabs_xla_cpu.kernels.policies import Policy, Slots
+from hwabs_xla_cpu.kernels.policies import BadId, Finish, Policy, Slots
 from hwabs_xla_cpu.kernels.pool import pool_bags
 
 _ZERO_FOR_BAD_IDS = Policy()
@@ -11,17 +11,18 @@ _ZERO_FOR_BAD_IDS = Policy()
 
 @simd.function
 def sparse_embedding_rows(
-    start: int, stop: int, piece: int, streaming: int, table: Layout, ids: Pointer, out: Pointer
+    start: int, stop: int, piece: int, streaming: bool, table: Layout, ids: Pointer, out: Pointer
 ) -> None:
-    look_up_rows(start, stop, table, ids, out, _ZERO_FOR_BAD_IDS, piece, streaming != 0)
+    look_up_rows(start, stop, table, ids, out, _ZERO_FOR_BAD_IDS, piece, streaming)
 
 
 @simd.function
 def pooling_bags(
     start: int,
     stop: int,
-    policy: Policy,
+    dense: bool,
     vectors: int,
+    averages: int,
     per_bag: int,
     low: int,
     high: int,
@@ -29,5 +30,7 @@ def pooling_bags(
     ids: Pointer,
     out: Pointer,
 ) -> None:
+    finish = Finish.MEAN if averages else Finish.SUM
+    policy = Policy(dense, False, BadId.ZERO, False, False, finish, False)
     slots = Slots(per_bag, ids, per_bag, ids, per_bag, low, high)
     pool_bags(start, stop, source, slots, out, policy, vectors)

@@ -9,11 +9,19 @@ import numpy as np
 from hwabs import simd
 
 # Rows of this many vectors or more share one compilation.
-LONG_ROW = 9
+LONG_ROW = 5
 MAX_BLOCK_VECTORS = 8
 LINE_BYTES = 64
+_GROUP_BYTES = 16 << 10
 # A result this large will have left the caches before anything reads it.
 _STREAM_FROM = 32 << 20
+
+
+class RowForm(NamedTuple):
+    """What a normalising kernel knows beforehand."""
+
+    vectors: int  # whole ones in a row, so that its loops unroll; LONG_ROW for any more
+    streaming: bool
 
 
 class BadId(IntEnum):
@@ -79,9 +87,9 @@ def kept_range(dtype: np.dtype[Any], low: int | None, high: int | None) -> tuple
     return (low + 2**63) % 2**64 - 2**63, (high + 2**63) % 2**64 - 2**63
 
 
-def row_class(width: int) -> int:
-    """The whole vectors in a short row, whose loops then unroll; LONG_ROW for any longer one."""
-    return min(width // simd.LANES, LONG_ROW)
+def group_rows(row_bytes: int) -> int:
+    """Rows to normalise at a time: few enough to be still in the cache when they are read again."""
+    return min(max(_GROUP_BYTES // row_bytes, 1), simd.LANES)
 
 
 def block_vectors(width: int) -> int:
@@ -90,7 +98,8 @@ def block_vectors(width: int) -> int:
         return 0
     vectors = -(-width // simd.LANES)
     blocks = -(-vectors // MAX_BLOCK_VECTORS)
-    return -(-vectors // blocks)
+    needed = -(-vectors // blocks)
+    return needed if needed <= 4 else needed + needed % 2
 
 
 def piece_bytes(row_bytes: int) -> int:

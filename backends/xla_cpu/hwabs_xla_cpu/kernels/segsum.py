@@ -21,7 +21,7 @@ _TINY_32, _TINY_64 = (float(np.finfo(name).smallest_normal) for name in ("float3
 
 @simd.function
 def segsum_bands(
-    start: int, stop: int, streaming: int, length: int, x: Pointer, out: Pointer
+    start: int, stop: int, streaming: bool, length: int, x: Pointer, out: Pointer
 ) -> None:
     bands = (length + LANES - 1) // LANES
     sequence, top = start // bands, start % bands * LANES
@@ -29,25 +29,37 @@ def segsum_bands(
         rows = min(length - top, LANES)
         steps, band = x + sequence * length, out + (sequence * length + top) * length
         if top > 0:
-            _left(steps, top, rows, band, length, streaming != 0)
-        _diagonal(steps + top, rows, band + top, length, length - top, streaming != 0)
+            _left(steps, top, rows, band, length, streaming)
+        _right(steps + top, rows, band + top, length, length - top, streaming)
         top += LANES
         if top >= length:
             sequence, top = sequence + 1, 0
 
 
 @simd.function
-def _diagonal(
+def _right(
     steps: Pointer, rows: int, tile: Pointer, length: int, columns: int, streaming: bool
 ) -> None:
-    """The tile on the diagonal, and the zeros to its right."""
-    sums = simd.full(0, "float64")
+    """The tile on the diagonal, and the zeros beyond it."""
+    terms = simd.convert(simd.load(steps, 0, rows), "float64")
+    # Running products in float64 spare an exponential for each row. They are good enough for
+    # any narrower result, provided that they cannot leave float64's range on the way.
+    mild = (terms < _RANGE_64 / LANES) & (terms > -_RANGE_64 / LANES)
+    multiplying = simd.itemsize(steps) < 8 and simd.count(mild) == LANES
+    factors = simd.spill(simd.exp(terms) if multiplying else terms)
+    running = simd.full(0, "float64")
     for row in range(rows):
-        sums = simd.where(simd.lanes() < row, sums + steps[row], sums)
-        decays = simd.where(simd.lanes() <= row, _exp(sums, steps), 0)
-        simd.store(tile, row * length, decays, rows)
-    for row in range(rows if columns > LANES else 0):
-        simd.write_row(tile + row * length + LANES, columns - LANES, _zeros, steps, streaming)
+        if multiplying:
+            running = simd.where(simd.lanes() == row, 1, running * factors[row])
+            decays = _working(simd.where(running < _TINY_32, 0, running), steps)
+        else:
+            running = simd.where(simd.lanes() < row, running + factors[row], running)
+            decays = simd.where(simd.lanes() <= row, simd.exp(_working(running, steps)), 0)
+        if streaming:
+            simd.write_row(tile + row * length, columns, _then_zeros, simd.spill(decays), True)
+        else:
+            simd.store(tile, row * length, decays, rows)
+            simd.write_row(tile + row * length + rows, columns - rows, _zeros, steps)
 
 
 @simd.function
@@ -55,49 +67,49 @@ def _left(steps: Pointer, top: int, rows: int, band: Pointer, length: int, strea
     """The columns before `top`, a panel at a time from right to left."""
     wide = simd.itemsize(steps) == 8
     limit, tiny = (_RANGE_64, _TINY_64) if wide else (_RANGE_32, _TINY_32)
-    row_sums = simd.running_total(simd.convert(simd.load(steps, top, rows), "float64"), "up")
-    row_factors = _exp(row_sums, steps)
-    floors = tiny / row_factors
-    rows_grow, rows_vanish, rows_overflow = _extremes(row_sums, limit)
-    column_sums, column_factors = simd.stack("float64", _PANEL), simd.stack(floors, _PANEL)
+    sums = simd.running_total(simd.convert(simd.load(steps, top, rows), "float64"), "up")
+    factors = simd.exp(_working(sums, steps))
+    row_sums, row_factors, floors = (
+        simd.spill(sums),
+        simd.spill(factors),
+        simd.spill(tiny / factors),
+    )
+    rows_grow, rows_vanish, rows_overflow = _extremes(sums, limit)
+    column_sums, column_factors = simd.stack(sums, _PANEL), simd.stack(factors, _PANEL)
     later = 0.0
     for right in range(top, 0, -_PANEL):
-        left = max(right - _PANEL, 0)
-        grow = vanish = overflow = simd.full(False, "bool")
+        left, spoilt = max(right - _PANEL, 0), rows_overflow
         for column in range(right - LANES, left - 1, -LANES):
             terms = simd.load(steps, column + 1, top - column - 1)
             within = simd.running_total(simd.convert(terms, "float64"), "down")
             sums = within + later
             later += within[0]
             simd.store(column_sums, column - left, sums)
-            simd.store(column_factors, column - left, _exp(sums, steps))
-            grows, vanishes, overflows = _extremes(sums, limit)
-            grow, vanish, overflow = grow | grows, vanish | vanishes, overflow | overflows
-        # A factor that has left the range spoils any product that should come back into it.
-        spoilt = simd.count(overflow | rows_overflow) > 0
-        spoilt |= simd.count(vanish) * simd.count(rows_grow) > 0
-        spoilt |= simd.count(grow) * simd.count(rows_vanish) > 0
-        for row in range(rows):
-            target = band + row * length + left
-            if spoilt:
-                simd.write_row(
-                    target, right - left, _direct, (column_sums, row_sums[row], steps), False
-                )
-            else:
-                operands = column_factors, row_factors[row], floors[row]
-                simd.write_row(target, right - left, _product, operands, streaming)
+            simd.store(column_factors, column - left, simd.exp(_working(sums, steps)))
+            # A factor that has left the range spoils any product that should come back into it.
+            grow, vanish, overflow = _extremes(sums, limit)
+            spoilt |= overflow | (vanish & rows_grow) | (grow & rows_vanish)
+        if spoilt:
+            for row in range(rows):
+                parts = column_sums, row_sums[row], steps
+                simd.write_row(band + row * length + left, right - left, _direct, parts)
+        else:
+            for row in range(rows):
+                pair = column_factors, row_factors[row], floors[row]
+                simd.write_row(band + row * length + left, right - left, _product, pair, streaming)
 
 
 @simd.function
-def _extremes(sums: Vector, limit: float) -> tuple[Vector, Vector, Vector]:
-    """Where a factor is above 1, where it underflows, and where it overflows or is NaN."""
-    return sums > 0, sums < -limit, ~(sums <= limit)
+def _extremes(sums: Vector, limit: float) -> tuple[bool, bool, bool]:
+    """Whether some factor is above 1, some underflows, and some overflows or is NaN."""
+    in_range = simd.count(sums <= limit) == LANES
+    return simd.count(sums > 0) > 0, simd.count(sums < -limit) > 0, not in_range
 
 
 @simd.function
-def _exp(sums: Vector, steps: Pointer) -> Vector:
+def _working(vector: Vector, steps: Pointer) -> Vector:
     """In the precision that `steps` is computed in."""
-    return simd.exp(simd.convert(sums, simd.full(0, steps)))
+    return simd.convert(vector, simd.full(0, steps))
 
 
 @simd.function
@@ -111,9 +123,14 @@ def _product(operands: Any, start: int, count: int) -> Vector:
 @simd.function
 def _direct(operands: Any, start: int, count: int) -> Vector:
     column_sums, row_sum, steps = operands
-    return _exp(simd.load(column_sums, start, count) + row_sum, steps)
+    return simd.exp(_working(simd.load(column_sums, start, count) + row_sum, steps))
 
 
 @simd.function
 def _zeros(steps: Pointer, start: int, count: int) -> Vector:
     return simd.full(0, steps)
+
+
+@simd.function
+def _then_zeros(decays: Pointer, start: int, count: int) -> Vector:
+    return simd.load(decays, min(start, LANES), LANES - start)
