@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from hwabs.ops.case import Arrays, Case
 from hwabs.ops.cases import sizes
-from hwabs.ops.cases.sizes import RowKind, lazy, standard
+from hwabs.ops.cases.sizes import RowKind, lazy, standard, thorough
 from hwabs.ops.norms import statistics_dtype
 from hwabs.ops.precision import Precision
 from hwabs.protocols import Array, Target
@@ -119,11 +119,11 @@ class _Inputs:
         scale[:5], bias[3:9] = [0, 1000, 1e-3, 1e-3, np.nan], [0, 1, np.inf, -np.inf, np.nan, 3e4]
         return (*others, scale, bias)
 
-    def special_statistics(self, rng: Generator) -> Arrays:
+    def special_statistics(self, rng: Generator, lowest: float = 0.0) -> Arrays:
         x, mean, variance, *weights = self.rows(rng, (10, 32), _normal)
         assert mean is not None
         assert variance is not None
-        mean[:2], variance[3:9] = [np.nan, np.inf], [0, np.nan, np.inf, -1, 1e6, 1e-9]
+        mean[:2], variance[3:9] = [np.nan, np.inf], [lowest, np.nan, np.inf, 1, 1e6, 1e-9]
         return (x, mean, variance, *weights)
 
 
@@ -153,7 +153,7 @@ def _arguments(make: _Inputs) -> Iterator[Case]:
         yield Case(f"eps-{eps:g}", rows, {"eps": eps}, level=level, ordinary=eps == 1e-3)
     zeros = lazy(make.rows, (4, 16), lambda rng, shape: 0.0, _normal)
     yield Case("zeros-eps-1e-12", zeros, {"eps": 1e-12})
-    yield standard("zeros-eps-0", zeros, {"eps": 0.0})
+    yield thorough("zeros-eps-0", zeros, {"eps": 0.0})
 
 
 def _values(make: _Inputs) -> Iterator[Case]:
@@ -174,6 +174,7 @@ def _values(make: _Inputs) -> Iterator[Case]:
     yield standard("special-weights", make.special_weights)
     if make.statistics:
         yield Case("special-statistics", make.special_statistics)
+        yield thorough("negative-variance", lazy(make.special_statistics, -1.0))
     literals = {
         "2000-to-2003": [2000, 2001, 2002, 2003],
         "40000-to-40003": [40000, 40001, 40002, 40003],

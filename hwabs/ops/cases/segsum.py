@@ -122,6 +122,7 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
     for length, level in sizes.affordable(lengths, lambda length: length**2):
         shape = (1, sizes.rows_within(50_000, length**2, 5), length)
         yield Case(f"length-{length}", lazy(make.rows, shape), level=level)
+    yield standard("past-512", lazy(make.rows, (1, 1, 520)), once=True)
     fits = target.ub_size // make.dtype.itemsize // 24**2 + 2
     batches = sizes.sizes([], [fits, 150], [target.tiles * fits + 1])
     for rows, level in sizes.affordable(batches, lambda rows: 2 * rows * 24**2):
