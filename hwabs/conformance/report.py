@@ -113,7 +113,7 @@ class Report:
     def remarks(self) -> list[Finding]:
         """One case that was declined, skipped or known to fail, for each target."""
         noted = [r for r in self.results if r.status in ("known", "declined", "skipped")]
-        return _alike(noted, lambda r: r.reason if r.status == "known" else r.status)
+        return _alike(noted, lambda r: r.status if r.status == "declined" else r.reason)
 
     @property
     def summary(self) -> str:

@@ -10,6 +10,7 @@ from attrs import field, frozen
 from hwabs.conformance.groups import Group
 from hwabs.conformance.inputs import Inputs
 from hwabs.conformance.saved import SavedCase, save_case
+from hwabs.dtypes import is_float
 from hwabs.errors import ArgumentError
 from hwabs.files import StrPath
 from hwabs.protocols import Array
@@ -61,6 +62,8 @@ class Outcome(NamedTuple):
     reason: str = ""
     used: float | None = None
     fault: Fault | None = None
+    kernel: str | None = None
+    outranked: tuple[str, ...] = ()  # the target's other kernels, which did not get the case
 
 
 @frozen(eq=False)
@@ -115,6 +118,8 @@ class Result:
     used: float | None = field(default=None, kw_only=True)
     seconds: float = field(default=0.0, kw_only=True)
     ordinary: bool = field(default=False, kw_only=True)
+    kernel: str | None = field(default=None, kw_only=True)
+    outranked: tuple[str, ...] = field(default=(), kw_only=True)
     fault: Fault | None = field(default=None, kw_only=True)
     pattern: str | None = field(default=None, kw_only=True)
     shrunk: Shrunk | None = field(default=None, kw_only=True)
@@ -163,7 +168,7 @@ class Result:
         return [(label, plain(text)) for label, text in facts.items() if text]
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("id", "target", "op", "dtype", "case", "status", "reason", "used")
+        names = ("id", "target", "op", "dtype", "case", "status", "reason", "used", "kernel")
         found = {name: getattr(self, name) for name in names}
         if self.fault is None:
             return found
@@ -203,6 +208,8 @@ def _array_text(array: Array) -> str:
     spec = f"{array.dtype.name} {size_text(array.shape)}"
     if array.size > _MOST_VALUES_SHOWN:
         return spec
-    # Each value in the fewest digits that give it back.
-    values = np.array2string(array, separator=", ", formatter={"all": str})
+    # Enough digits to give each value back; a 16-bit type's own text would be 2e+03 for 2000.
+    is_half = is_float(array.dtype) and array.itemsize == 2
+    text = (lambda value: f"{float(value):.6g}") if is_half else str
+    values = np.array2string(array, separator=", ", formatter={"all": text})
     return f"{spec} {' '.join(values.split())}"

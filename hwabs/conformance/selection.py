@@ -60,7 +60,13 @@ class Selection:
                 yield Result(str(name), status="unavailable", reason=reason)
                 continue
             for op in self.ops or [op.name for op in list_ops()]:
-                yield from self._groups_of(name, target, op)
+                found = self._groups_of(name, target, op)
+                # Whoever names cases has no use for a list of what else is unsupported.
+                yield from (one for one in found if not self.cases or isinstance(one, Group))
+        for plugin in () if self.are_targets_named else REGISTRY.table().plugins:
+            if plugin.status == "failed":
+                reason = f"the plugin failed to load: {plugin.cause}"
+                yield Result(plugin.name, status="unavailable", reason=reason)
 
     def _groups_of(self, name: TargetName, target: Target, op: str) -> Iterator[Group | Result]:
         if not (plugins := plugins_for(target, op)):
@@ -144,6 +150,18 @@ def _declined_ordinary(target: str, results: Sequence[Result]) -> Iterator[Resul
                 f"the kernel declines ordinary cases, such as {example.case}: {example.reason}"
             )
             yield _shortfall(target, op, message)
+
+
+def unreached(results: Sequence[Result]) -> Iterator[Result]:
+    """A note for each kernel that another outranked throughout, as a pass says nothing of it."""
+    reached = {(result.target, result.op, result.kernel) for result in results}
+    losers = (
+        (result.target, result.op, kernel) for result in results for kernel in result.outranked
+    )
+    for target, op, kernel in dict.fromkeys(losers):
+        if (target, op, kernel) not in reached:
+            reason = f"no case reached {kernel}, which another kernel outranks"
+            yield Result(target, op, status="skipped", reason=reason)
 
 
 def _shortfall(target: str, op: str | None, message: str) -> Result:

@@ -14,7 +14,7 @@ from hwabs.conformance.groups import DEFAULT_TIMEOUT, Group
 from hwabs.conformance.known import Known, excused, load_known, mended
 from hwabs.conformance.report import Report
 from hwabs.conformance.results import Result
-from hwabs.conformance.selection import Names, Selection, check_count, select
+from hwabs.conformance.selection import Names, Selection, check_count, select, unreached
 from hwabs.conformance.worker import Worker
 from hwabs.files import StrPath
 from hwabs.scope import TargetLike
@@ -74,7 +74,7 @@ def conform(
     if not (fail_fast and any(result.status == "failed" for result in results)):
         # Among a few chosen cases, a glob's failing ones may not have been run.
         strict = [k for k in known if not (cases or replay) or not set("*?[") & set(k.case)]
-        results += [*selection.shortfalls(results), *mended(results, strict)]
+        results += [*selection.shortfalls(results), *mended(results, strict), *unreached(results)]
     return Report(results, level=level, seed=selection.seed, seconds=time.perf_counter() - start)
 
 

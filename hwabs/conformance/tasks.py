@@ -71,8 +71,10 @@ def run_case(group: Group, name: str) -> Outcome:
 def run_inputs(group: Group, inputs: Inputs) -> Outcome:
     catalogue = _catalogue(group)
     explanation = catalogue.explain(inputs)
-    if explanation.kernel is None:
-        reasons = dict.fromkeys(verdict.reason for verdict in explanation.verdicts)
-        return Outcome("declined", "; ".join(reasons))
-    load(explanation.kernel.run or explanation.kernel.prepare or "")  # before the clock starts
-    return run_trial(catalogue.target, explanation.request, inputs, group.timeout)
+    verdicts, winner = explanation.verdicts, explanation.winner
+    if winner is None or winner.kernel is None:
+        return Outcome("declined", "; ".join(dict.fromkeys(one.reason for one in verdicts)))
+    load(winner.kernel.run or winner.kernel.prepare or "")  # before the clock starts
+    outcome = run_trial(catalogue.target, explanation.request, inputs, group.timeout)
+    outranked = tuple(str(one.offer) for one in verdicts if one.outcome == "outranked")
+    return outcome._replace(kernel=str(winner.offer), outranked=outranked)

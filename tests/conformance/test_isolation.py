@@ -55,7 +55,8 @@ def test_a_plugin_and_a_variant_from_plugins_toml(tmp_path, monkeypatch):
     module = acme.write(tmp_path, "out += target.tiles == 7").stem
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "plugins.toml").write_text(
-        f'[hwabs.plugins.acme]\nmodule = "{module}"\n[hwabs.targets.seven]\nbase = "acme"\ntiles = 7'
+        f'[hwabs.plugins.acme]\nmodule = "{module}"\n'
+        '[hwabs.targets.seven]\nbase = "acme"\ntiles = 7'
     )
     assert {failure.target for failure in quick(["acme", "seven"]).failures} == {"seven"}
 

@@ -88,6 +88,14 @@ def test_an_unavailable_target_fails_only_when_named():
     assert "unavailable: acme: no driver" in str(report)
 
 
+def test_a_kernel_that_never_gets_a_case_is_pointed_out():
+    acme.register(targets="ipu_mk2")
+    report = quick("ipu_mk2", cases="layer_norm/float32/width-17", timeout=300)
+    (note,) = [result for result in report.results if result.status == "skipped"]
+    assert "of plugin 'acme', which another kernel outranks" in note.reason
+    assert note.reason in " ".join(str(report).split())
+
+
 def test_a_target_with_no_kernel_does_not_pass():
     acme.register(targets="ipu_mk2", op="segsum")
     assert [failure.id for failure in quick().failures] == ["acme"]
