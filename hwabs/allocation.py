@@ -43,7 +43,7 @@ def allocator(spec: ArraySpec) -> Callable[[], Array]:
 
     def allocate_aligned() -> Array:
         memory = np.empty(padded, _BYTE)
-        return np.ndarray(shape, dtype, memory, -address(first_byte(memory)) % ALIGNMENT)
+        return np.ndarray(shape, dtype, memory, -address(first_byte(memory.data)) % ALIGNMENT)
 
     return allocate_aligned
 

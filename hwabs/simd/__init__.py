@@ -49,7 +49,6 @@ if TYPE_CHECKING:
         running_total,
         sqrt,
         total,
-        totals,
         where,
     )
 
@@ -94,7 +93,6 @@ __all__ = [
     "store_selected",
     "stream",
     "total",
-    "totals",
     "where",
     "write_row",
 ]

@@ -1,7 +1,6 @@
 """The entry points of compiled code: a Python builtin, or a plain C function."""
 
 import inspect
-import pkgutil
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,7 @@ from numba.core.registry import cpu_target
 from hwabs.errors import ArgumentError
 from hwabs.simd import atomics, compiler, exponential, rows  # noqa: F401  (defines the whole toolkit)
 from hwabs.simd.arguments import Fixed, Kind, Layout, Strided, element_bytes
-from hwabs.simd.linker import ARRAY_TYPE_SYMBOL, ENTRY_SYMBOL, Source
+from hwabs.simd.linker import ARRAY_TYPE_SYMBOL, ENTRY_SYMBOL
 from hwabs.simd.tasks import BYTES_PER_THREAD, emit_job, external
 from hwabs.simd.values import ADDRESS, I8, I32, I64, Code, PointerType, Value
 
@@ -28,8 +27,7 @@ _C_CONTIGUOUS = 1
 _SWAPPED = ">" if sys.byteorder == "little" else "<"
 
 
-def build(form: str, source: Source, details: tuple[Any, ...]) -> compiler.Built:
-    function = pkgutil.resolve_name(source) if isinstance(source, str) else source
+def build(form: str, function: Callable[..., Any], details: tuple[Any, ...]) -> compiler.Built:
     context = cpu_target.target_context
     with global_compiler_lock:
         context.refresh()
@@ -106,7 +104,10 @@ class _Arguments:
 
     def require(self, condition: Any, message: str, error: str = "PyExc_TypeError") -> None:
         with cgutils.if_unlikely(self.builder, self.builder.not_(condition)):
-            self.python.err_set_string(error, f"{self.function_name}: {message}")
+            variable = self.builder.bitcast(external(self.builder.module, error), ADDRESS)
+            self.python.err_set_string(
+                self._field(variable, 0, ADDRESS), f"{self.function_name}: {message}"
+            )
             self.builder.ret(ADDRESS(None))
 
     def read(self, name: str, kind: Kind) -> Value:

@@ -1,12 +1,16 @@
 """From a function's name to the address of its machine code, through the cache."""
 
+import contextlib
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache as once
+from importlib import import_module
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -39,13 +43,22 @@ def load(form: str, source: Source, details: tuple[Any, ...], symbols: Mapping[s
         return address
 
 
+def resolve(source: Source) -> Callable[..., Any]:
+    if not isinstance(source, str):
+        return source
+    function = getattr(import_module(_module_of(source).name), source.partition(":")[2], None)
+    if not callable(function):
+        raise _not_found(source)
+    return cast(Callable[..., Any], function)
+
+
 def _object_code(form: str, source: Source, details: tuple[Any, ...]) -> bytes:
     key = _key(form, source, details) if isinstance(source, str) else None
     if key and (code := cache.read(key)):
         return code
     from hwabs.simd import entries
 
-    built = entries.build(form, source, details)
+    built = entries.build(form, resolve(source), details)
     code = bytes(machine.target_machine().emit_object(built.module))
     if key:
         cache.write(key, code, built.source_files)
@@ -53,12 +66,21 @@ def _object_code(form: str, source: Source, details: tuple[Any, ...]) -> bytes:
 
 
 def _key(form: str, source: str, details: tuple[Any, ...]) -> str:
+    toolchain = (__file__, llvmlite.__version__, machine.processor(), sys.version)
+    return repr((form, source, _module_of(source).origin, details, toolchain))
+
+
+def _module_of(source: str) -> ModuleSpec:
+    """Found without running the module, which would import Numba."""
     module, _, name = source.partition(":")
-    spec = find_spec(module) if module and name else None
-    if spec is None:
-        raise ArgumentError(f"expected an importable 'module:function', got {source!r}")
-    toolchain = (__file__, llvmlite.__version__, machine.processor(), object.__basicsize__)
-    return repr((form, spec.origin, name, details, toolchain))
+    with contextlib.suppress(ModuleNotFoundError, ValueError):
+        if name and (spec := find_spec(module)):
+            return spec
+    raise _not_found(source)
+
+
+def _not_found(source: str) -> ArgumentError:
+    return ArgumentError(f"expected an importable 'module:function', got {source!r}")
 
 
 @once

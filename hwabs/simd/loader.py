@@ -41,7 +41,7 @@ class Native:
         from hwabs.simd import entries, machine
 
         with linker.LOCK:
-            module = entries.build("native", self.source, self.kinds).module
+            module = entries.build("native", linker.resolve(self.source), self.kinds).module
             return str(machine.target_machine().emit_assembly(module))
 
 

@@ -10,7 +10,7 @@ _USUAL_L2_BYTES = 1 << 20
 
 # Narrower ids are widened beforehand, which spares a compilation for each of their types.
 _IDS = ("int32", "int64", "uint64")
-_DTYPES = {
+_DTYPES: dict[str, dict[str, tuple[str, ...]]] = {
     "layer_norm": {"x": FLOATS},
     "norm_ce": {"x": FLOATS},
     "normalize": {"x": FLOATS},

@@ -1,0 +1,207 @@
+"""What the cpu target promises beyond conformance."""
+
+import ctypes
+import mmap
+import platform
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hwabs
+from hwabs import simd
+from hwabs.dtypes import as_dtype
+from hwabs_xla_cpu.kernels import policies
+from tests.simd.samples import run_python
+
+NORMS = ("layer_norm", "norm_ce", "normalize")
+LOOK_UPS = ("sparse_embedding", "embedding_pooling")
+OPS = (*NORMS, "segsum", *LOOK_UPS, "pooling")
+
+
+def arguments(op, rows, width, dtype="float32", slots=21):
+    """The op's arrays, and which of them have an entry for each row."""
+    rng = np.random.default_rng(width)
+
+    def floats(*shape):
+        return rng.normal(size=shape).astype(as_dtype(dtype))
+
+    x = floats(rows, width)
+    x[::3] += 50  # these rows need a second pass, and their neighbours do not
+    ids = rng.integers(-20, 60, (rows, slots))
+    statistics = rng.random((2, rows), "float64" if dtype == "float64" else "float32")
+    if op == "normalize":
+        return (x, *statistics, floats(width), floats(width)), 3
+    if op in NORMS:
+        return (x, floats(width), floats(width)), 1
+    if op == "segsum":
+        return (floats(rows, width),), 1
+    return (
+        ((floats(rows, slots, width), ids), 2) if op == "pooling" else ((floats(50, width), ids), 0)
+    )
+
+
+def results(op, arrays, **options):
+    result = hwabs.dispatch(op, *arrays, **options)
+    return result if isinstance(result, tuple) else (result,)
+
+
+def assert_same_bits(first, second):
+    assert [part.tobytes() for part in first] == [part.tobytes() for part in second]
+
+
+@pytest.mark.parametrize("width", [5, 40, 203])
+@pytest.mark.parametrize("op", OPS)
+def test_a_row_does_not_depend_on_the_batch_or_the_threads(op, width):
+    arrays, batched = arguments(op, 40_000 // width if op != "segsum" else 50, width)
+    try:
+        simd.set_num_threads(5)
+        whole = results(op, arrays)
+    finally:
+        simd.set_num_threads(None)
+    assert_same_bits(whole, results(op, arrays, target=hwabs.get_target("cpu", tiles=1)))
+    for row in (slice(0, 1), slice(16, 17), slice(7, 30)):
+        alone = [a[row] if n < batched or a.dtype.kind == "i" else a for n, a in enumerate(arrays)]
+        assert_same_bits([part[row] for part in whole], results(op, alone))
+
+
+def against_a_wall(array, side):
+    """A copy with an inaccessible page right before or after it."""
+    pages = -(-array.nbytes // mmap.PAGESIZE) + 2
+    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), "uint8")
+    for page in (0, pages - 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+    start = mmap.PAGESIZE if side == "before" else memory.size - mmap.PAGESIZE - array.nbytes
+    copy = np.ndarray(array.shape, array.dtype, memory, start)
+    copy[...] = array
+    return copy
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("op", OPS)
+def test_no_kernel_touches_a_byte_outside_its_arrays(op, dtype):
+    for width in (1, 3, 15, 16, 17, 31, 129, 255):
+        arrays, _ = arguments(op, 19, width, dtype)
+        expected = results(op, arrays)
+        for side in ("before", "after"):
+            out = tuple(against_a_wall(np.zeros_like(part), side) for part in expected)
+            walled = [against_a_wall(array, side) for array in arrays]
+            assert_same_bits(results(op, walled, out=out if out[1:] else out[0]), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("op", ["layer_norm", "segsum", "sparse_embedding"])
+def test_streaming_stores_give_the_same_bits(op, dtype, monkeypatch):
+    for width in (96, 531):
+        arrays, _ = arguments(op, 5, width, dtype)
+        expected = results(op, arrays)
+        with monkeypatch.context() as patch:
+            patch.setattr(policies, "streams", lambda _: True)
+            assert_same_bits(
+                results(op, arrays, target=hwabs.get_target("cpu", tiles=77)), expected
+            )
+
+
+LAYOUTS = {
+    "transposed": np.asfortranarray,
+    "reversed": lambda a: np.flip(np.flip(a).copy()),
+    "every other column": lambda a: np.repeat(a, 2, -1)[..., ::2],
+    "narrowed": lambda a: np.concatenate([a, a], -1)[..., : a.shape[-1]],
+    "unaligned": lambda a: np.frombuffer(b"." + a.tobytes(), a.dtype, offset=1).reshape(a.shape),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("op", [*LOOK_UPS, "pooling"])
+def test_tables_and_values_are_read_in_place(op, layout):
+    rng = np.random.default_rng(0)
+    source = rng.random((3, 4, 500, 40) if op == "pooling" else (6000, 40), "float32")
+    ids = rng.integers(-9, 7000, source.shape[:-1] if op == "pooling" else (3, 4, 5))
+    expected, laid_out = results(op, (source, ids)), LAYOUTS[layout](source)
+    results(op, (laid_out, ids))
+    tracemalloc.start()
+    found = results(op, (laid_out, ids))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_same_bits(found, expected)
+    assert peak < source.nbytes / 10
+
+
+@pytest.mark.parametrize(("slots", "width"), [(1023, 20), (1024, 7), (1025, 20), (2500, 2100)])
+def test_long_bags(slots, width):
+    (table, ids), _ = arguments("embedding_pooling", 3, width, slots=slots)
+    expected = hwabs.embedding_pooling(table, ids, target="reference")
+    assert_allclose(hwabs.embedding_pooling(table, ids), expected, atol=1e-6)
+
+
+def test_a_segsum_longer_than_a_panel():
+    x = np.random.default_rng(0).normal(0, 0.1, 2100).astype("float32")
+    assert_allclose(hwabs.segsum(x), hwabs.segsum(x, target="reference"), rtol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_look_up_keeps_every_bit(dtype):
+    table = np.arange(1 << 16, dtype="uint16").view(as_dtype(dtype)).reshape(-1, 32)
+    assert hwabs.sparse_embedding(table, np.arange(len(table))).tobytes() == table.tobytes()
+
+
+def test_offsets_past_32_bits_in_a_mapped_table(tmp_path):
+    rows = 2**28 + 5
+    table = np.memmap(tmp_path / "sparse", "float16", "w+", shape=(rows, 16))
+    table[-1], table[4] = 3, 100  # row 4 is where a wrapped offset would land
+    for ids in np.array([[rows - 1, rows]], "int32"), np.array([[rows - 1, 2**32 + 4]]):
+        assert_array_equal(hwabs.sparse_embedding(table, ids)[0, :, 0], [3, 0])
+        assert_array_equal(hwabs.embedding_pooling(table, ids), 1.5)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64", "uint64", "bool"])
+@pytest.mark.parametrize("min_id", [-(2**63), -1, 0, 1, 2, 300, 2**31, 2**63 - 1])
+def test_min_id_is_compared_exactly(dtype, min_id):
+    least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    ids = [least, 0, 1, most]
+    kept = hwabs.pooling(
+        np.eye(4, dtype="float32"), np.array(ids, dtype), mode="sum", min_id=min_id
+    )
+    assert kept.tolist() == [each >= min_id for each in ids]
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_the_arithmetic_is_vector_code(op, monkeypatch):
+    if platform.machine() != "x86_64":
+        pytest.skip("reads x86 assembly")
+    compiled = []
+    monkeypatch.setattr(simd.Native, "bind", lambda run, *_, **__: compiled.append(run) or print)
+    results(op, arguments(op, 1, 333)[0], target=hwabs.get_target("cpu", tiles=78))
+    assembly = compiled[0].assembly()
+    packed = "movups" if op == "sparse_embedding" else "addps" if "pool" in op else "mulp"
+    assert packed in assembly or (op == "normalize" and "fmadd213ps" in assembly)
+
+
+OTHER_PROCESSOR = """
+import numpy as np
+from tests.cpu.test_kernels import OPS, arguments, results
+for op in OPS:
+    arrays, _ = arguments(op, 19, 37, "float16")
+    with np.errstate(over="ignore"):
+        for found, exact in zip(results(op, arrays), results(op, arrays, target="reference")):
+            np.testing.assert_allclose(found, exact, rtol=2e-3, atol=1e-4, err_msg=op)
+print("agree")
+"""
+
+
+@pytest.mark.parametrize("name", ["generic", "x86-64-v3"])
+def test_other_processors(name):
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    if name != "generic" and not __cpu_features__.get("AVX2"):
+        pytest.skip("this processor cannot run AVX2 code")
+    assert run_python(OTHER_PROCESSOR, NUMBA_CPU_NAME=name) == "agree"
+
+
+def test_the_target_describes_this_machine():
+    target = hwabs.get_target("xla_cpu")
+    assert (target.name, target.workers) == ("cpu", 1)
+    assert target.tiles >= 1
+    assert 64 << 10 <= target.ub_size <= 64 << 20
