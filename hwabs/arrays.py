@@ -17,12 +17,13 @@ from hwabs.specs import ArraySpec
 def convert_lists(form: Form, values: Sequence[Any], first: np.dtype[Any]) -> tuple[Any, ...]:
     """Each list in the dtype that its argument needs when the first array's is `first`."""
     needs = getattr(form.op, "list_dtype", lambda name, first: None)
-    return tuple(
-        _convert(name, value, needs(name, first) if position else first, first)
-        if type(value) in UNTYPED
-        else value
-        for position, (name, value) in enumerate(zip(form.arrays, values, strict=True))
-    )
+    converted = list(values)
+    for position, (name, value) in enumerate(zip(form.arrays, values, strict=True)):
+        if type(value) in UNTYPED:
+            needed = needs(name, first)
+            needed = first if needed is None and position == 0 else needed
+            converted[position] = _convert(name, value, needed, first)
+    return tuple(converted)
 
 
 def first_dtypes(values: Sequence[Any]) -> list[np.dtype[Any]]:

@@ -1,7 +1,8 @@
 """Matching a call's arguments to an op's signature."""
 
 from collections.abc import Mapping, Sequence
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, signature
+from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -26,22 +27,23 @@ class Form:
 
     @classmethod
     def of(cls, op: Op) -> Self:
-        if not isinstance(op.signature, Signature):
-            raise PluginError(f"the signature of op {op.name!r} must be an inspect.Signature")
-        parameters = op.signature.parameters.values()
-        arrays = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        defaults = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
+        given: Any = op.signature
+        if not (isinstance(given, Signature) or callable(given)):
+            raise PluginError(
+                f"the signature of op {op.name!r} must be an inspect.Signature, or a function "
+                f"that has it; got {given!r}"
+            )
+        found = given if isinstance(given, Signature) else signature(given)
+        parameters = list(found.parameters.values())
+        arrays = list(takewhile(_is_array, parameters))
+        defaults = {p.name: p.default for p in parameters[len(arrays) :]}
         required = sum(p.default is p.empty for p in arrays)
-        if (
-            not required
-            or len(arrays) + len(defaults) < len(parameters)
-            or any(p.default is not p.empty and p.default is not None for p in arrays)
-            or not {"target", "out"}.isdisjoint(op.signature.parameters)
-        ):
+        is_variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
+        if not required or is_variadic or not {"target", "out"}.isdisjoint(found.parameters):
             raise PluginError(
                 f"op {op.name!r} must take arrays, then '*', then attributes, as in "
                 "(x, scale=None, *, eps=1e-5), with none called target or out; "
-                f"got {op.signature}"
+                f"got {found}"
             )
         return cls(op, tuple(p.name for p in arrays), required, defaults)
 
@@ -66,7 +68,9 @@ class Form:
     def _refuse_keyword(self, name: str) -> None:
         if name in self.arrays:
             raise ArgumentError(f"{self.op.name} got {name} twice")
-        hint = did_you_mean(name, [*self.arrays, *self.defaults, "target", "out"])
+        hint = did_you_mean(
+            name, [n for n in (*self.arrays, *self.defaults, "target", "out") if n != name]
+        )
         raise ArgumentError(f"{self.op.name} has no argument {name!r}. {hint}")
 
     def check(self, specs: Specs, values: Sequence[Any]) -> "Request":
@@ -106,6 +110,12 @@ class Form:
             f"outputs of op {self.op.name!r} must give an ArraySpec or a tuple of them, "
             f"got {outputs!r}"
         )
+
+
+def _is_array(parameter: Parameter) -> bool:
+    """Attributes begin at the `*`, or at the first default other than None."""
+    has_default = parameter.default is not None and parameter.default is not parameter.empty
+    return parameter.kind != parameter.KEYWORD_ONLY and not has_default
 
 
 def _like(default: Any, value: Any) -> Any:

@@ -5,26 +5,27 @@ from collections.abc import Mapping
 from hwabs.binding import Form
 from hwabs.errors import PluginError
 from hwabs.kernels import Kernel
+from hwabs.ops import BUILT_IN
 from hwabs.plugins import Plugin, Standing
 from hwabs.targets import canonical
 from hwabs.text import did_you_mean, looks_misspelt
 
 
-def settle(plugins: list[Plugin]) -> tuple[list[Plugin], list[tuple[str, str]]]:
-    """Fail each plugin that takes another's name or misnames an op. Also: names left to none."""
+def settle(plugins: list[Plugin]) -> tuple[list[Plugin], dict[tuple[str, str], str]]:
+    """Fail each plugin that takes another's name or misnames an op.
+
+    Also gives the names that are left to neither claimant, each with the reason.
+    """
     ops = {canonical(form.op.name): form for plugin in plugins[::-1] for form in plugin.ops}
     owners: dict[tuple[str, str], Plugin] = {}
-    settled, contested = [], []
+    settled, contested = [], {}
     for plugin in plugins:
         claims = _claims(plugin) if plugin.status == "loaded" else []
-        taken = [claim for claim in claims if claim in owners]
-        # Between two installed packages, picking one would change results without a word.
-        contested += [
-            claim
-            for claim in taken
-            if claim[0] in ("op", "target") and plugin.standing is Standing.INSTALLED
-            if owners[claim].standing is Standing.INSTALLED
-        ]
+        for claim in claims:
+            # Between two installed packages, picking one would change results without a word.
+            owner = owners.get(claim)
+            if owner and owner.standing is plugin.standing is Standing.INSTALLED:
+                contested[claim] = f"{_clash(claim, owner, plugin)}; disable one in plugins.toml"
         try:
             _check_claims(plugin, claims, owners)
             for kernel in plugin.kernels:
@@ -57,10 +58,14 @@ def _check_claims(
         if claims.count((kind, name)) > 1:
             raise PluginError(f"plugin {plugin.name!r} gives the {kind} name {name!r} twice")
         if owner := owners.get((kind, name)):
-            raise PluginError(
-                f"the {kind} name {name!r} is claimed by both plugin {owner.name!r} "
-                f"({owner.origin}) and plugin {plugin.name!r} ({plugin.origin})"
-            )
+            raise PluginError(_clash((kind, name), owner, plugin))
+
+
+def _clash(claim: tuple[str, str], first: Plugin, second: Plugin) -> str:
+    return (
+        f"the {claim[0]} name {claim[1]!r} is claimed by both plugin {first.name!r} "
+        f"({first.origin}) and plugin {second.name!r} ({second.origin})"
+    )
 
 
 def _check_kernel(plugin: Plugin, kernel: Kernel, ops: Mapping[str, Form]) -> None:
@@ -68,7 +73,8 @@ def _check_kernel(plugin: Plugin, kernel: Kernel, ops: Mapping[str, Form]) -> No
         raise PluginError(f"its {kernel.op} kernel has no target: give hwabs_targets or targets=")
     name = canonical(kernel.op)
     if name not in ops:
-        if looks_misspelt(name, ops):  # any other name may be an absent plugin's op
+        # Any other name, such as layer_norm_grad, may be the op of an absent plugin.
+        if looks_misspelt(name, [op.name for op in BUILT_IN if op.name not in name]):
             raise PluginError(f"a kernel is for the unknown op {name!r}. {did_you_mean(name, ops)}")
         return
     arrays = ops[name].arrays

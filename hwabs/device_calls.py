@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from numpy import ndarray
+
 from hwabs.arrays import check_writable, hand_back, view_outs
 from hwabs.binding import Form
 from hwabs.devices import Placements, run_on_device
@@ -27,6 +29,7 @@ def find_device(
     may_be_elsewhere = any(
         (library := library_of(type(array))) is NUMPY or not library.is_on_host(array)
         for array in operands
+        if not isinstance(array, ndarray)
     )
     for owner in (*named, *table.device_targets) if may_be_elsewhere else named:
         device = device_of(owner)

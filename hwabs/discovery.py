@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from importlib import import_module, metadata, util
 from pathlib import Path
@@ -16,6 +17,8 @@ from hwabs.plugins import Plugin, Standing
 from hwabs.targets import canonical
 from hwabs.text import did_you_mean, looks_misspelt
 
+_RUN_FROM_FILES: set[Path] = set()
+
 
 @attrs.frozen
 class Candidate:
@@ -26,10 +29,21 @@ class Candidate:
     find: Callable[[], object]
 
     def is_being_imported(self) -> bool:
-        """Whether its own import brought us here, so that its hooks may not exist yet."""
-        parts = self.module.split(".")
-        packages = (sys.modules.get(".".join(parts[: n + 1])) for n in range(len(parts)))
-        return any(getattr(getattr(p, "__spec__", None), "_initializing", False) for p in packages)
+        """Whether its module, or the package that must import it, is still running."""
+        return self._unfinished() is not None
+
+    def await_import(self) -> None:
+        """Wait for another thread that is importing it. Python does not wait for this thread."""
+        if name := self._unfinished():
+            with suppress(Exception):  # loading will meet the failure again, and keep it
+                import_module(name)
+
+    def _unfinished(self) -> str | None:
+        name = self.module
+        while name and name not in sys.modules:
+            name = name.rpartition(".")[0]
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        return name if getattr(spec, "_initializing", False) else None
 
 
 def discover(config: Config) -> list[Candidate]:
@@ -44,7 +58,7 @@ def discover(config: Config) -> list[Candidate]:
 
 
 def _installed() -> Iterator[Candidate]:
-    for entry in metadata.entry_points(group="hwabs"):
+    for entry in _entry_points():
         assert entry.dist is not None
         about = entry.dist.metadata  # parsed anew at each use
         standing = Standing.BUILT_IN if about["Name"] == "hwabs" else Standing.INSTALLED
@@ -52,6 +66,17 @@ def _installed() -> Iterator[Candidate]:
         requires = [] if standing is Standing.BUILT_IN else about.get_all("Requires-Dist", [])
         module = entry.value.partition(":")[0].strip()
         yield Candidate(plugin, module, partial(_load_entry, entry, requires))
+
+
+def _entry_points() -> Iterator[metadata.EntryPoint]:
+    """As `metadata.entry_points`, which one unrelated package's damaged list would stop."""
+    seen = set()
+    for distribution in metadata.distributions():
+        with suppress(ValueError, TypeError):
+            entries = distribution.entry_points.select(group="hwabs")
+            if entries and distribution.name not in seen:  # it may be on the path twice
+                seen.add(distribution.name)
+                yield from entries
 
 
 def _load_entry(entry: metadata.EntryPoint, requires: list[str]) -> object:
@@ -83,7 +108,8 @@ def _check_names(config: Config, installed: set[str]) -> None:
     """A misspelt name must not leave a plugin enabled. Other names may be registered later."""
     unmentioned = installed - set(config.plugins)
     for name, settings in config.plugins.items():
-        if name not in installed and not settings.module and looks_misspelt(name, unmentioned):
+        is_unknown = name not in installed and not settings.module
+        if is_unknown and not settings.enabled and looks_misspelt(name, unmentioned):
             raise ConfigError(
                 f"{config.path}: [hwabs.plugins.{name}] names no installed plugin. "
                 + did_you_mean(name, sorted(unmentioned))
@@ -108,9 +134,14 @@ def _import_file(path: Path) -> ModuleType:
     if str(home.parent) not in sys.path:
         sys.path.append(str(home.parent))  # for its neighbours; last, so that it hides nothing
     name = home.stem.replace(".", "_")
+    if path in _RUN_FROM_FILES:  # it may have been mended since
+        for stale in [n for n in sys.modules if n.partition(".")[0] == name]:
+            del sys.modules[stale]
     found = None if name in sys.modules else util.find_spec(name)
     origin = found.origin if found else getattr(sys.modules.get(name), "__file__", None)
     if origin is not None and Path(origin).resolve() == path:
+        if found:
+            _RUN_FROM_FILES.add(path)
         return import_module(name)
     spec = util.spec_from_file_location(f"hwabs_plugin_{name}", path)
     assert spec is not None

@@ -9,11 +9,12 @@ from numpy import ndarray
 from hwabs.arrays import hand_back, outs_of, view_outs
 from hwabs.device_calls import call_on_device, find_device
 from hwabs.errors import ArgumentError
+from hwabs.forking import no_fork
 from hwabs.host import Operands
 from hwabs.interop import mix_of
 from hwabs.profiling import PROFILES, run_recorded
 from hwabs.registry import REGISTRY
-from hwabs.routing import remember, route_host_call, specs_of, with_lists_converted
+from hwabs.routing import find_route, remember, route_host_call, specs_of, with_lists_converted
 from hwabs.scope import USED, TargetLike, current
 from hwabs.specs import ArraySpec
 
@@ -55,7 +56,8 @@ def call(op: str, arrays: Operands, values: Values, target: Any, out: Any) -> An
     except (KeyError, TypeError):
         run = None
     if run is None:  # outside the handler, to keep the KeyError out of tracebacks
-        run, route = route_host_call(op, operands, values, target)
+        with no_fork:
+            run, route = route_host_call(op, operands, values, target)
         remember(routes, key, (run, route), route)
     return run_recorded(route, run, operands) if _profiles() else run(operands)
 
@@ -77,8 +79,9 @@ def _call_converting(op: str, arrays: Operands, values: Values, target: Any, out
     if mix.is_traced:
         from hwabs.tracing import call_traced
 
-        request = form.check(specs_of(views), values)
-        run = partial(call, op, values=values, target=current(table, target), out=None)
+        targets = current(table, target)
+        request = find_route(table, form, specs_of(views), values, targets).request
+        run = partial(call, op, values=values, target=targets, out=None)
         return call_traced(request, run, arrays, views, out)
     results = call(op, views, values, target, view_outs(outs) if outs else None)
     wrap, like = mix.libraries[mix.leader].wrap, arrays[mix.leader]

@@ -19,6 +19,8 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
     try:
         found: np.dtype[Any] = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
+        if str(dtype).startswith("torch."):
+            return as_dtype(str(dtype).removeprefix("torch."))
         hint = did_you_mean(str(dtype), FLOATS + INTEGERS)
         raise ArgumentError(f"unknown dtype {dtype!r}. {hint}") from None
     return found if found.isnative else found.newbyteorder()

@@ -101,7 +101,7 @@ class Torch(Library):
         return view
 
     def describe(self, array: Any) -> ArraySpec:
-        return ArraySpec(array.shape, str(array.dtype).removeprefix("torch."))
+        return ArraySpec.of(array)
 
     def view_to_write(self, name: str, array: Any) -> Array:
         if array.is_neg():

@@ -116,6 +116,11 @@ def load(function: Function) -> Callable[..., Any]:
     return _import(function) if isinstance(function, str) else function
 
 
+def forget_imports() -> None:
+    """A plugin's file may have been edited and registered again."""
+    _import.cache_clear()
+
+
 @cache
 def _import(name: str) -> Callable[..., Any]:
     from pkgutil import resolve_name

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hwabs.device_calls import find_device
 from hwabs.errors import ArgumentError, UnsupportedError
 from hwabs.explanation import Explanation
+from hwabs.forking import no_fork
 from hwabs.interop import library_of, view_all
 from hwabs.protocols import Op, Target
 from hwabs.registry import REGISTRY
@@ -51,7 +52,8 @@ def explain(
     described = [library_of(type(array)).describe(array) for array in arrays]
     described = view_all(form.arrays, described)
     specs = specs_of(with_lists_converted(table, form, described, values, targets))
-    return choose(table, form.check(specs, values), targets, device)
+    with no_fork:
+        return choose(table, form.check(specs, values), targets, device)
 
 
 def plan(op: str, /, *arrays: Any, target: TargetLike | None = None, **attrs: Any) -> "Plan":

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from hwabs.binding import Form
+from hwabs.errors import PluginError
 from hwabs.kernels import Kernel
 from hwabs.ops import BUILT_IN
 from hwabs.ops.base import run_reference
@@ -51,6 +52,11 @@ def prepare(op: Op, target: Target, /, *specs: ArraySpec, **attrs: Any) -> Calla
         results = run_reference(op, *operands[: len(specs)], **attrs)
         with np.errstate(all="ignore"):  # too large for the dtype is infinity, not a warning
             for out, result in zip(operands[len(specs) :], results, strict=True):
+                if result.shape != out.shape:
+                    raise PluginError(
+                        f"the reference of op {op.name!r} gave shape {result.shape}, "
+                        f"where its outputs gave {out.shape}"
+                    )
                 out[...] = result
 
     return launch

@@ -11,6 +11,8 @@ import attrs
 
 from hwabs.config import Config, load_config
 from hwabs.errors import ArgumentError, PluginError, UnknownNameError
+from hwabs.forking import no_fork
+from hwabs.kernels import forget_imports
 from hwabs.plugins import Plugin, Standing
 from hwabs.reference import core_plugin
 from hwabs.table import Table
@@ -28,7 +30,7 @@ class Registry:
 
     def reset(self, config: Config | None = None) -> None:
         """Forget everything. The next use loads anew, with `config` or the environment's."""
-        with self.lock:
+        with no_fork, self.lock:
             self.config = config
             self.plugins: list[Plugin] = []
             self.sources: dict[str, object] = {}  # what each registered plugin was made from
@@ -43,13 +45,20 @@ class Registry:
         self.routes: dict[Any, Any] = {}
 
     def table(self) -> Table:
-        return self._table or self._load()
+        if (table := self._table) is not None:
+            return table
+        table = self._load()
+        if self._table is None and not self._opening:
+            for candidate in list(self._waiting or ()):
+                candidate.await_import()  # without the lock, which that import may need
+            table = self._load()
+        return table
 
     def _load(self) -> Table:
         """Load what has not been loaded. A plugin that calls hwabs meanwhile re-enters here."""
-        from hwabs.discovery import discover
+        with no_fork, self.lock:
+            from hwabs.discovery import discover
 
-        with self.lock:
             if self._table is not None:
                 return self._table
             config = self.config or load_config()
@@ -60,7 +69,9 @@ class Registry:
                 if candidate in self._waiting and not candidate.is_being_imported():
                     self._load_candidate(candidate)
             table = self._build(self.plugins)
-            if not (self._waiting or self._opening):  # other threads must see only a whole table
+            if self._waiting or self._opening:
+                self.forget_calls()  # only a whole table is kept, or any route through it
+            else:
                 self._table = table
             return table
 
@@ -100,9 +111,10 @@ class Registry:
     def _changed(self) -> None:
         self._table = None
         self.forget_calls()
+        forget_imports()
 
     def register(self, name: str, origin: str, source: object, find: Callable[[], object]) -> None:
-        with self.lock:
+        with no_fork, self.lock:
             self.table()
             plugin = self._open(Plugin(name, origin, Standing.REGISTERED), find)
             table = self._build([*self.plugins, plugin])
@@ -114,12 +126,12 @@ class Registry:
             self.add(plugin)
 
     def add(self, plugin: Plugin) -> None:
-        with self.lock:
+        with no_fork, self.lock:
             self.plugins = [*self.plugins, plugin]
             self._changed()
 
     def unregister(self, name: str) -> None:
-        with self.lock:
+        with no_fork, self.lock:
             self.table()
             removable = [plugin for plugin in self.plugins if plugin.name != "core"]
             named = [plugin for plugin in removable if plugin.name == name]
@@ -138,12 +150,6 @@ def _order(plugin: Plugin) -> tuple[int, bool, str]:
 
 
 REGISTRY = Registry()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a half-built table
-    os.register_at_fork(
-        before=REGISTRY.lock.acquire,
-        after_in_parent=REGISTRY.lock.release,
-        after_in_child=REGISTRY.lock.release,
-    )
 
 
 def register(plugin: object, name: str | None = None) -> str:

@@ -15,7 +15,7 @@ from hwabs.protocols import Device, Target
 from hwabs.registry import REGISTRY
 from hwabs.routes import Route
 from hwabs.scope import TargetLike, current
-from hwabs.selection import choose, refusal, supporters
+from hwabs.selection import choose, refusal, suits_first_choice
 from hwabs.specs import ArraySpec
 from hwabs.table import Table
 from hwabs.targets import device_of
@@ -79,13 +79,14 @@ def remember(routes: dict[Any, Any], key: Any, entry: Any, route: Route) -> None
 def with_lists_converted(
     table: Table, form: Form, arrays: Sequence[Any], values: Sequence[Any], target: Any
 ) -> tuple[Any, ...]:
-    """A list as the first array becomes float64, or float32 where no target takes that."""
+    """A list as the first array becomes float64, or float32 where its target lacks that."""
     if UNTYPED.isdisjoint(map(type, arrays)):
         return tuple(arrays)
     *preferred, last = first_dtypes(arrays)
     for dtype in preferred:
         converted = convert_lists(form, arrays, dtype)
-        able = supporters(table, form.check(specs_of(converted), values))
-        if any(table.family(one).target.name in able for one in current(table, target)):
+        if suits_first_choice(
+            table, form.check(specs_of(converted), values), current(table, target)
+        ):
             return converted
     return convert_lists(form, arrays, last)

@@ -139,6 +139,13 @@ def supporters(table: Table, request: Request, *, planned: bool = False) -> list
     ]
 
 
+def suits_first_choice(table: Table, request: Request, targets: Sequence[Target]) -> bool:
+    """Whether the plugin that would be asked first takes the call's dtypes."""
+    offers = [o for t in targets for o in table.family(t).offers.get(canonical(request.op), ())]
+    own = (offer.kernel for offer in offers if offer.plugin == offers[0].plugin)
+    return any(not isinstance(_specs_for(kernel, request), str) for kernel in own)
+
+
 def refusal(table: Table, explanation: Explanation) -> HwabsError:
     """The error for a call that no target takes."""
     request, verdicts = explanation.request, explanation.verdicts

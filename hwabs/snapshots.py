@@ -10,6 +10,7 @@ import cloudpickle
 
 from hwabs.config import Config
 from hwabs.errors import PluginError
+from hwabs.forking import no_fork
 from hwabs.plugins import Plugin, Standing
 from hwabs.registry import REGISTRY, register
 from hwabs.text import cause_text
@@ -26,7 +27,7 @@ class Snapshot:
 
 
 def snapshot() -> Snapshot:
-    with REGISTRY.lock:
+    with no_fork, REGISTRY.lock:
         table = REGISTRY.table()
         registered = {name: _pack(source) for name, source in REGISTRY.sources.items()}
         found = (p.name for p in table.plugins if p.standing is not Standing.REGISTERED)

@@ -7,12 +7,12 @@ import attrs
 from hwabs.binding import Form
 from hwabs.clashes import settle
 from hwabs.config import Config
-from hwabs.errors import ArgumentError, ConfigError, UnknownNameError
+from hwabs.errors import ArgumentError, ConfigError, HwabsError, PluginError, UnknownNameError
 from hwabs.kernels import Kernel
 from hwabs.plugins import Plugin
 from hwabs.protocols import Target
 from hwabs.reference import REFERENCE, reference_kernel
-from hwabs.targets import canonical, device_of, variant
+from hwabs.targets import base_of, canonical, device_of, variant
 from hwabs.text import did_you_mean, plain
 
 
@@ -42,7 +42,7 @@ class Table:
 
     def __init__(self, plugins: Iterable[Plugin], config: Config) -> None:
         self.config = config
-        self.plugins, contested = settle(list(plugins))
+        self.plugins, self._contested = settle(list(plugins))
         loaded = [plugin for plugin in self.plugins if plugin.status == "loaded"]
         self.ops = {canonical(form.op.name): form for p in loaded for form in p.ops}
         self.families = {canonical(t.name): Family(t, p.name) for p in loaded for t in p.targets}
@@ -51,8 +51,9 @@ class Table:
         self._first_targets = {
             p.name: canonical(p.targets[0].name) for p in loaded if p.targets and p.name != "core"
         }
-        for kind, name in contested:
-            (self.ops if kind == "op" else self.families).pop(name, None)
+        for kind, name in self._contested:
+            if kind in ("op", "target"):
+                (self.ops if kind == "op" else self.families).pop(name, None)
         self.idle: dict[str, list[str]] = {}  # by plugin, kernels whose op or target is absent
         self.baseless: dict[str, str] = {}  # variants in plugins.toml whose base is absent
         self._variants: set[str] = set()
@@ -72,7 +73,7 @@ class Table:
         name = target if isinstance(target, str) else target.name
         if family := self._find(name):
             return family
-        if base := getattr(target, "base", None):  # named in another process's plugins.toml
+        if base := base_of(target):  # named in another process's plugins.toml
             return self.family(base)
         if canonical(name) in self.baseless:
             raise ConfigError(self.baseless[canonical(name)])
@@ -84,7 +85,10 @@ class Table:
         name = canonical(name)
         return self.families.get(name) or self.families.get(self._first_targets.get(name, ""))
 
-    def _unknown(self, kind: str, name: str, names: Iterable[str]) -> UnknownNameError:
+    def _unknown(self, kind: str, name: str, names: Iterable[str]) -> HwabsError:
+        meant = self._first_targets.get(canonical(name), canonical(name))
+        if reason := self._contested.get((kind, meant)):
+            return PluginError(plain(reason))
         lines = [f"unknown {kind} {name!r}. {did_you_mean(name, names)}"]
         lines += [
             plain(f"Plugin {plugin.name!r} is not loaded: {plugin.cause}")
@@ -107,7 +111,11 @@ class Table:
         try:
             base = self.family(named.base)
             target = variant(base.target, named.overrides, name)
-        except (UnknownNameError, ConfigError) as error:  # its plugin may yet be registered
+        except (
+            UnknownNameError,
+            ConfigError,
+            PluginError,
+        ) as error:  # its plugin may yet be registered
             self.baseless[name] = f"{where} base: {error}"
         except ArgumentError as error:
             raise ConfigError(f"{where}: {error}") from error
@@ -124,6 +132,8 @@ class Table:
             for kernel in plugin.kernels:
                 for family in self._homes(plugin, kernel):
                     offers = family.offers.setdefault(canonical(kernel.op), [])
+                    if any(offer.kernel is kernel for offer in offers):
+                        continue  # it named the target twice
                     offers.append(
                         Offer(kernel, plugin.name, (priority, family.owner == plugin.name))
                     )
@@ -136,10 +146,10 @@ class Table:
             )
 
         if canonical(kernel.op) not in self.ops:
-            idle(f"no plugin defines the op {kernel.op!r}")
+            idle(f"there is no op {kernel.op!r}. {did_you_mean(kernel.op, self.ops)}")
             return
         names = [t.name for t in plugin.targets] if kernel.targets is None else kernel.targets
-        for name in dict.fromkeys(map(canonical, names)):
+        for name in map(canonical, names):
             family = self._find(name)
             if family is None:
                 idle(f"there is no target {name!r}. {did_you_mean(name, self.families)}")

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Mapping
 from functools import cached_property
+from inspect import getattr_static, signature
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ T = TypeVar("T", bound=Target)
 
 GEOMETRY = ("tiles", "workers", "ub_size")
 # These say what a target is. A variant changes only its figures and switches.
-_IDENTITY = ("name", "description", "simulated", "base", "device")
+_IDENTITY = ("name", "description", "simulated")
 
 
 def canonical(name: str) -> str:
@@ -62,6 +63,8 @@ class TargetSpec:
         return None
 
     def __str__(self) -> str:
+        if self.base is not None and self.base.name != self.name:  # named in plugins.toml
+            return f"{self.name} = {_call_text(self.base.name, overrides(self, self.base))}"
         return label(self)
 
 
@@ -73,18 +76,28 @@ def fields(target: Target) -> dict[str, Any]:
     elif dataclasses.is_dataclass(target):
         names = [field.name for field in dataclasses.fields(target) if field.init]
     else:
-        names = [*GEOMETRY, *getattr(target, "__dict__", ())]
+        plain = (n for n in dir(target) if isinstance(getattr_static(target, n), Real | str))
+        names = [*GEOMETRY, *plain]
+    values = {n: getattr(target, n) for n in names if n not in _IDENTITY and n[0] != "_"}
     return {
-        name: getattr(target, name)
-        for name in names
-        if name not in _IDENTITY and not name.startswith("_")
+        name: value
+        for name, value in values.items()
+        if name not in ("base", "device") or isinstance(value, Real | str)  # a plain figure
     }
 
 
+def base_of(target: object) -> Target | None:
+    """The target that a variant was made from."""
+    if isinstance(target, TargetSpec):
+        return target.base
+    return getattr(target, "_hwabs_base", None)
+
+
 def overrides(target: Target, base: Target | None = None) -> dict[str, Any]:
-    """The fields in which a variant differs from its base."""
-    base = base or getattr(target, "base", None)
-    if base is None or base is target or base.name != target.name:
+    """The fields in which a variant differs from `base`: by default, the target of its name."""
+    if base is None and (base := base_of(target)) and base.name != target.name:
+        return {}
+    if base is None or base is target:
         return {}
     before = fields(base)
     return {name: value for name, value in fields(target).items() if before.get(name) != value}
@@ -92,8 +105,12 @@ def overrides(target: Target, base: Target | None = None) -> dict[str, Any]:
 
 def label(target: Target) -> str:
     """A target's name, with a variant's overrides: `ipu_mk2(tiles=4)`."""
-    changes = ", ".join(f"{name}={value!r}" for name, value in overrides(target).items())
-    return f"{target.name}({changes})" if changes else target.name
+    return _call_text(target.name, overrides(target))
+
+
+def _call_text(name: str, changes: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{field}={value!r}" for field, value in changes.items())
+    return f"{name}({listed})" if listed else name
 
 
 def unavailable(target: Target) -> str | None:
@@ -102,7 +119,8 @@ def unavailable(target: Target) -> str | None:
 
 
 def device_of(target: Target) -> Device | None:
-    return getattr(target, "device", None)
+    device = getattr(target, "device", None)  # on a stranger's class it may be a mere number
+    return device if hasattr(device, "locate") else None
 
 
 def variant(target: T, changes: Mapping[str, Any], name: str | None = None) -> T:
@@ -114,9 +132,10 @@ def variant(target: T, changes: Mapping[str, Any], name: str | None = None) -> T
             raise ArgumentError(f"target {target.name!r} has no field {field!r} to set. {hint}")
         _check_kind(target, field, current[field], value)
     identity: dict[str, Any] = {} if name is None else {"name": name}
+    base = base_of(target)
+    base = base if base is not None and base.name == target.name else target
     if isinstance(target, TargetSpec):
-        is_variant = target.base is not None and target.base.name == target.name
-        identity["base"] = target.base if is_variant else target
+        identity["base"] = base
     try:
         changed: T = _replace(target, {**changes, **identity})
     except ArgumentError:
@@ -125,6 +144,8 @@ def variant(target: T, changes: Mapping[str, Any], name: str | None = None) -> T
         reason = error.args[0] if error.args else error  # attrs puts its field after the message
         raise ArgumentError(f"target {target.name!r} refuses {dict(changes)}: {reason}") from error
     check_geometry(changed)
+    if not isinstance(changed, TargetSpec) and hasattr(changed, "__dict__"):
+        vars(changed)["_hwabs_base"] = base
     return changed
 
 
@@ -143,6 +164,9 @@ def _replace(target: Any, changes: dict[str, Any]) -> Any:
         return dataclasses.replace(target, **changes)
     if hasattr(target, "_replace"):
         return target._replace(**changes)
+    parameters = signature(type(target)).parameters
+    if set(changes) <= set(parameters) and all(hasattr(target, name) for name in parameters):
+        return type(target)(**{name: getattr(target, name) for name in parameters} | changes)
     changed = copy.copy(target)
     for field, value in changes.items():
         setattr(changed, field, value)

@@ -20,6 +20,11 @@ def call_traced(
     """`views` are `arrays` in NumPy, with a placeholder for each traced one."""
     if out is not None:
         raise ArgumentError(f"{request.op}: out cannot be used inside a JAX transformation")
+    if any(jax.dtypes.canonicalize_dtype(spec.dtype) != spec.dtype for spec in request.outputs):
+        raise ArgumentError(
+            f"{request} has a 64-bit result, which JAX holds only with jax_enable_x64; "
+            "pass float32 arrays instead"
+        )
     traced = {n: array for n, array in enumerate(arrays) if isinstance(array, jax.core.Tracer)}
     results = list(request.outputs)  # JAX takes anything with a shape and a dtype
 

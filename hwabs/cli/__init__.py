@@ -1,6 +1,7 @@
 """The command line. Each command is a module here, imported only when it is run."""
 
 from importlib import import_module
+from traceback import extract_tb
 from typing import Any
 
 import click
@@ -38,8 +39,22 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (hwabs.HwabsError, MemoryError) as error:
-            raise BadInput(plain(cause_text(error))) from error
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if ctx.params["traceback"]:
+                raise
+            raise BadInput(plain(_message(error))) from error
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, hwabs.HwabsError | MemoryError):
+        return cause_text(error)
+    place = extract_tb(error.__traceback__)[-1]  # most often in a plugin's kernel or planner
+    return (
+        f"{cause_text(error)} (in {place.name}, {place.filename}:{place.lineno}; "
+        "`hwabs --traceback ...` shows more)"
+    )
 
 
 def _plugin_command(name: str, plugin: str, offered: Any) -> click.Command:
@@ -62,7 +77,8 @@ def _plugin_command(name: str, plugin: str, offered: Any) -> click.Command:
 @click.group("hwabs", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(hwabs.__version__, message="hwabs %(version)s")
 @plugin_option
-def main() -> None:
+@click.option("--traceback", is_flag=True, help="Show where an error was raised.")
+def main(traceback: bool) -> None:
     """Run, check and plan ops on any hardware backend.
 
     Sizes are written 4096x768. The exit status is 0 on success, 1 for a failed check, and 2 for

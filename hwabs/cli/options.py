@@ -30,7 +30,7 @@ def parse_value(text: str) -> Any:
     text = text.strip()
     try:
         return ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text
 
 

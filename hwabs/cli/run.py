@@ -51,21 +51,10 @@ def command(
     if dtype is not None:
         arrays = _converted(form, arrays, as_dtype(dtype))
     with hwabs.profile() as calls:
-        results = _by_name(_dispatch(op, arrays, attributes, targets))
+        results = _by_name(hwabs.dispatch(op, target=targets or None, **arrays, **attributes))
     if output is not None:
         save_arrays(output, results)
     _report(calls[-1], results, output, as_json)
-
-
-def _dispatch(
-    op: str, arrays: dict[str, Array], attributes: dict[str, Any], targets: list[hwabs.Target]
-) -> Any:
-    try:
-        return hwabs.dispatch(op, target=targets or None, **{**arrays, **attributes})
-    except hwabs.HwabsError:
-        raise
-    except Exception as error:
-        raise hwabs.PluginError(f"the {op} kernel raised {error!r}") from error
 
 
 def _read_inputs(form: Form, inputs: Sequence[str]) -> dict[str, Array]:
@@ -116,11 +105,21 @@ def _split(word: str) -> tuple[str | None, str, str | None]:
 def _converted(form: Form, arrays: dict[str, Array], dtype: np.dtype[Any]) -> dict[str, Array]:
     """Float arrays, and the first whatever it holds, each in the dtype that it then needs."""
     return {
-        name: array.astype(options.usual_dtype(form.op, name, dtype))
+        name: _cast(name, array, options.usual_dtype(form.op, name, dtype))
         if name == form.arrays[0] or (is_float(array.dtype) and name != "ids")
         else array
         for name, array in arrays.items()
     }
+
+
+def _cast(name: str, array: Array, dtype: Any) -> Array:
+    if not (is_float(array.dtype) or array.dtype.kind in "biu"):
+        raise hwabs.ArgumentError(f"{name} must hold real numbers, got {array.dtype}")
+    with np.errstate(over="ignore"):
+        cast = array.astype(dtype)
+    if (np.isinf(cast) > np.isinf(array)).any():
+        raise hwabs.ArgumentError(f"{name} has values that are too large for {dtype}")
+    return cast
 
 
 def _by_name(results: Any) -> dict[str, Array]:

@@ -61,4 +61,4 @@ def in_float64(array: Array | None) -> Array | None:
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
-    return results if isinstance(results, tuple) else (results,)
+    return tuple(results) if isinstance(results, tuple | list) else (results,)

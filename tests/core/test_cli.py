@@ -89,6 +89,8 @@ def test_run_finds_arrays_by_position_name_and_key(cli):
         ("run segsum cut.npy", "cannot read cut.npy"),
         ("run segsum cut.npz", "cannot read cut.npz"),
         ("run segsum cut.safetensors", "cannot read cut.safetensors"),
+        ("run segsum large.npy --dtype float16", "too large for float16"),
+        ("explain layer_norm 4 --plugin faulty.py -t acme", "ZeroDivisionError"),
         ("run segsum x.npy x.npy", "no array left"),
         ("run layer_norm gamma.npz", "holds 'gamma'"),
         ("run norm_ce x.npy -o y.npy", "cannot hold y, mean, inv_std"),
@@ -96,7 +98,11 @@ def test_run_finds_arrays_by_position_name_and_key(cli):
         ("run segsum x.npy -t ipu_mk2", "Targets that support it"),
     ],
 )
-def test_bad_input_gets_one_message(cli, words, message):
+def test_bad_input_gets_one_message(cli, site, words, message):
+    np.save("large.npy", X * 1e4)
+    Path("faulty.py").write_text(
+        source("acme").replace("norm)", "norm, declines=lambda *a, eps: 1/0)")
+    )
     np.save("x.npy", X)
     np.save("pickled.npy", np.array([{}]))
     np.savez("pickled.npz", x=np.array([{}]))

@@ -36,7 +36,7 @@ def test_every_key(site, saved):
     (site / "acme_backend.py").write_text(source("acme", 3))
     configure(RELEASED, **saved)
     default, smaller = hwabs.get_target(), hwabs.get_target("smaller")
-    assert (str(default), default.tiles, default.ub_size) == ("small_npu", 8, 65536)
+    assert str(default) == "small_npu = ascend_910b1(tiles=8, ub_size=65536)"
     assert (smaller.tiles, smaller.ub_size) == (2, 65536)
     assert hwabs.explain("segsum", [1.0, 2.0], target="smaller").winner.offer.plugin == "ascend_sim"
     assert ran("acme") == 3

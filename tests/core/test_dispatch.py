@@ -157,6 +157,28 @@ def test_a_target_need_not_be_ours_or_hashable():
         hwabs.segsum(X, target=hwabs.TargetSpec("board"))
 
 
+def test_a_plain_class_validates_and_labels_its_variants():
+    class Board:
+        name, workers, ub_size, device, base = "board", 1, 64, 0, 0x1000
+
+        def __init__(self, tiles=1):
+            if tiles > 8:
+                raise ValueError("8 tiles at most")
+            self.tiles = tiles
+
+    hwabs.register(plugin(targets=[Board()], kernels=[filling(1)]), "boards")
+    variant = hwabs.get_target(hwabs.get_target("board", tiles=2), device=1)
+    assert "board(tiles=2, device=1)" in str(hwabs.explain("layer_norm", X, target=variant))
+    assert ran(variant) == 1
+    with pytest.raises(hwabs.ArgumentError, match="8 tiles at most"):
+        hwabs.get_target("board", tiles=9)
+
+
+def test_a_guest_does_not_change_what_a_list_becomes():
+    hwabs.register(plugin(kernels=[filling(1, targets="ipu_mk2")]), "guest")
+    assert hwabs.layer_norm([1, 2], target=["ipu_mk2", "cpu"]).dtype == np.float32
+
+
 def test_use_is_per_thread_and_per_task():
     for number in range(4):
         backend(f"t{number}", filling(number))

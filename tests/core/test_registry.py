@@ -1,8 +1,10 @@
+import importlib
 import json
 import os
 import sys
 import textwrap
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -114,7 +116,7 @@ def test_a_stranger_cannot_take_a_built_in_name(install, cli, taken):
 def test_a_name_that_two_installed_plugins_claim_goes_to_neither(install):
     install("one", source("shared", 1))
     install("two", source("shared", 2))
-    with pytest.raises(hwabs.UnknownNameError, match=r"both plugin 'one' .* plugin 'two'"):
+    with pytest.raises(hwabs.PluginError, match=r"both plugin 'one' .* plugin 'two'"):
         ran("shared")
 
 
@@ -210,3 +212,67 @@ def test_importing_and_listing_load_nothing_heavy():
 
 def test_every_public_name_exists():
     assert all(hasattr(hwabs, name) for name in hwabs.__all__)
+
+
+def test_a_package_may_use_its_plugin_while_it_is_imported(install, site):
+    install("app", "")
+    (site / "app_backend.py").unlink()
+    (site / "app_backend").mkdir()
+    (site / "app_backend/__init__.py").write_text("from . import b\nb.hwabs.get_target('mine')")
+    (site / "app_backend/b.py").write_text(source("mine", 2))
+    (site / "hwabs_app-1.0.dist-info/entry_points.txt").write_text("[hwabs]\napp = app_backend.b")
+    importlib.import_module("app_backend")
+    assert ran("mine") == 2
+
+
+def test_a_call_waits_for_another_threads_import_of_a_plugin(install):
+    install("slow", "import time\ntime.sleep(0.3)\nhwabs.list_ops()\n" + source("slow", 3))
+    importer = threading.Thread(target=importlib.import_module, args=["slow_backend"])
+    importer.start()
+    while "slow_backend" not in sys.modules:
+        time.sleep(0.001)
+    assert ran("slow") == 3
+    importer.join()
+
+
+def test_a_mended_file_is_run_again(site):
+    file = site / "edited.py"
+    file.write_text(source("acme").replace("hwabs_kernels", "hwabs_kernel"))
+    with pytest.raises(hwabs.PluginError):
+        hwabs.register(file)
+    for value in (10, 200):
+        file.write_text(source("acme", value))
+        hwabs.register(file)
+        assert ran("acme") == value
+        hwabs.unregister("edited")
+
+
+def test_a_kernel_for_an_absent_op_does_not_fail_its_plugin():
+    backend("acme", filling(1), hwabs.Kernel("layer_norm_grad", len))
+    assert ran("acme") == 1
+
+
+def test_another_packages_damaged_entry_points_harm_nothing(install, site):
+    install("damaged", "")
+    (site / "hwabs_damaged-1.0.dist-info/entry_points.txt").write_text("[hwabs]\nno equals sign")
+    assert "cpu" in names()
+
+
+def test_a_fork_during_another_threads_first_call(install, site):
+    (site / "slow_kernel.py").write_text("import time\ntime.sleep(0.5)\n" + source("unused"))
+    code = """
+        import hwabs, os, signal, sys, threading, types
+        kernel = hwabs.Kernel("layer_norm", "slow_kernel:layer_norm", targets="ipu_mk2", dtypes="d")
+        hwabs.register(types.SimpleNamespace(hwabs_kernels=hwabs.hookimpl(lambda: [kernel])))
+        import numpy
+        call = lambda: hwabs.layer_norm(numpy.ones(4), target="ipu_mk2")
+        threading.Thread(target=call).start()
+        while "slow_kernel" not in sys.modules:
+            pass
+        if os.fork() == 0:
+            signal.alarm(20)
+            call()
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert python(code, env={**os.environ, "PYTHONPATH": str(site)}) == "0"
