@@ -127,6 +127,15 @@ def test_features_sliced_from_stacked_tables_and_ids():
     assert check(features, (np.stack([clean, dirty, -clean]), ids)).matches["chained"] == 3
 
 
+@pytest.mark.parametrize(("shift", "chains"), [(0, 1), (1, 0), (-1, 0)])
+def test_stacked_tables_indexed_by_arange(shift, chains):
+    def features(tables, ids):
+        return guarded_mean(tables[jnp.arange(3)[:, None] + shift, ids], ids > 0)
+
+    (clean, ids), (dirty, _) = hard_inputs(bags=(4, 3))
+    assert check(features, (np.stack([clean, dirty, -clean]), ids)).matches["chained"] == chains
+
+
 def test_a_lookup_with_another_user_survives_and_counts_once():
     def both(table, ids):
         rows = LOOKUPS["take"](table, ids)

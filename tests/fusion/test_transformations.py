@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import checkify
 
 from hwabs_xla_cpu import fuse
 from tests.fusion.spellings import bag
@@ -139,6 +140,20 @@ def test_a_mutable_array_is_updated():
 
     assert_close(fuse(function)(TABLE, IDS), BAG(TABLE, IDS))
     assert total[...] == 1
+
+
+def test_a_mutable_array_of_its_own():
+    def function(table, ids):
+        copy = jax.new_ref(table)
+        copy[1] = table[2]
+        return BAG(copy[...], ids)
+
+    check(function, (TABLE, IDS))
+
+
+def test_checkify_sees_inside():
+    error, _ = checkify.checkify(fuse(bag("index")), checkify.index_checks)(TABLE, IDS)
+    assert "out-of-bounds" in error.get()
 
 
 def test_with_jit_disabled():

@@ -100,7 +100,7 @@ def formula_of(view: View, *, piecewise: bool = True) -> Formula:
     """The formula that computes `view`.
 
     A `piecewise` one has one variable at most, and a slope of 0 or 1 between turning points:
-    any step that would spoil this, such as a hash or a narrowing, is itself taken as the variable.
+    any step that would spoil this, such as a hash, is itself taken as the variable.
     """
     built: dict[View, Formula] = {}
 
@@ -120,13 +120,16 @@ def constant_of(view: View) -> float | None:
     return None if formula.variables else float(formula({}))
 
 
-def turning_points(formulas: Sequence[Formula], variable: View, levels: Iterable[int]) -> Values:
+def turning_points(
+    formulas: Sequence[Formula], variable: View, levels: Iterable[int]
+) -> Values | None:
     """Values of `variable` such that, between neighbours, each piecewise formula is a line
     and no part of it crosses one of the `levels`.
 
     Operands come first, so each is a line already when its user is considered. Two lines that are
     in the same order at both ends of a gap do not cross inside it, and an overflow changes the
     order of a result and its operand. Gaps where any order changes are halved until they close.
+    A narrowing that loses bits overflows too often to be followed, and gives None.
     """
     dtype = variable.node.dtype
     if dtype.kind == "b":
@@ -137,6 +140,8 @@ def turning_points(formulas: Sequence[Formula], variable: View, levels: Iterable
     points = {low, high} | {base + level * sign + near for base, level, sign, near in guesses}
     while True:
         ordered = np.array(sorted(point for point in points if low <= point <= high), dtype)
+        if any(_loses_bits(formula, variable, ordered) for formula in formulas):
+            return None
         orders = np.array(np.broadcast_arrays(*_orders(formulas, variable, ordered, levels)))
         changes = (orders[:, 1:] != orders[:, :-1]).any(axis=0)
         gaps = list(itertools.compress(itertools.pairwise(ordered.tolist()), changes))
@@ -160,6 +165,17 @@ def _orders(
     for left, right in pairs:
         yield left < right
         yield left > right
+
+
+def _loses_bits(formula: Formula, variable: View, points: Values) -> bool:
+    values = formula.trace({variable: points})
+    return any(
+        part.dtype.itemsize < source.dtype.itemsize
+        and (values[part.view] != values[source.view]).any()
+        for part in formula.parts([variable])
+        if part.view.node.op == "convert" and part.view != variable and not part.stepwise
+        for source in part.operands
+    )
 
 
 def _function(node: Node) -> Callable[..., Any]:
@@ -196,9 +212,8 @@ def _keeps_lines(node: Node, operands: tuple[Formula, ...]) -> bool:
         return True
     if any(operand.dtype.kind not in "iu" for operand in sloping):
         return False
-    if node.op == "convert":  # a narrowing overflows too often to be followed
-        widens = node.dtype.kind in "iu" and node.dtype.itemsize >= sloping[0].dtype.itemsize
-        return widens or node.dtype == bool
+    if node.op == "convert":
+        return node.dtype.kind in "iub"
     if node.op == "add":
         return len(sloping) == 1
     if node.op == "subtract":

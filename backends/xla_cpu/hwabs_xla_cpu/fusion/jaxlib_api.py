@@ -12,6 +12,9 @@ from typing import Any
 import jax
 import jax.extend as jex
 import numpy as np
+from jax._src import checkify
+from jax._src.core import InternalMutableArrayEffect
+from jax._src.effects import JaxprInputEffect
 from jax._src.interpreters.batching import batch_jaxpr2
 from jax.interpreters import mlir
 from jaxlib import xla_client
@@ -43,9 +46,9 @@ _DOT = (
 class Function:
     """A StableHLO function that can be read as Nodes and rewritten in place."""
 
-    def __init__(self, operation: Any, module: Any) -> None:
+    def __init__(self, operation: Any, symbols: Any) -> None:
         self._operation = operation.operation
-        self._symbols = ir.SymbolTable(module.operation)
+        self._symbols = symbols
         self._values: dict[Node, Any] = {}
 
     def callees(self) -> list[str]:
@@ -140,9 +143,10 @@ class Module:
         return cls(ir.Module.parse(text))
 
     def functions(self) -> dict[str, Function]:
+        symbols = ir.SymbolTable(self._module.operation)
         found = (each.operation for each in self._module.body.operations)
         return {
-            each.attributes["sym_name"].value: Function(each, self._module)
+            each.attributes["sym_name"].value: Function(each, symbols)
             for each in found
             if each.name == "func.func" and len(each.regions[0].blocks)
         }
@@ -182,8 +186,8 @@ def lower_call(
     """Lower a jaxpr as JAX itself would. Gives its results and the function that holds it."""
     results = mlir.core_call_lowering(rule_context, *operands, name=name, call_jaxpr=jaxpr)
     call = list(ir.InsertionPoint.current.block.operations)[-1].operation
-    module = rule_context.module_context
-    return results, Function(module.symbol_table[call.attributes["callee"].value], module.module)
+    symbols = rule_context.module_context.symbol_table
+    return results, Function(symbols[call.attributes["callee"].value], symbols)
 
 
 def runs_whole_here(rule_context: Any) -> bool:
@@ -191,6 +195,21 @@ def runs_whole_here(rule_context: Any) -> bool:
     module = rule_context.module_context
     devices = getattr(module.axis_context, "num_devices", 1)
     return devices == 1 and not module.lowering_parameters.for_export
+
+
+def uses_refs(jaxpr: Any) -> bool:
+    """Whether a jaxpr has mutable arrays, which JAX cannot follow into a primitive of ours."""
+    kinds = JaxprInputEffect | InternalMutableArrayEffect
+    return any(isinstance(effect, kinds) for effect in jaxpr.effects)
+
+
+def expose_to_checkify(primitive: Any) -> None:
+    """Have checkify instrument the jaxpr that a primitive carries, in place of the primitive."""
+
+    def rule(error: Any, enabled: Any, *operands: Any, jaxpr: Any, **_: Any) -> Any:
+        return checkify.checkify_jaxpr(jaxpr, enabled, error, *operands)
+
+    checkify.error_checks[primitive] = rule
 
 
 def check_bindings() -> None:

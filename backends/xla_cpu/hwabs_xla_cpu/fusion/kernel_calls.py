@@ -111,8 +111,8 @@ class KernelCall:
         rows = -1 if self.ids else -2  # dense values have a row for each slot
         bags = zip(ids.extents[:-2], *(view.strides for view in views), strict=False)
         loops = _merged(list(bags))
-        # The kernels' own loop over bags keeps to one table, and a lookup's to adjacent ids.
-        if not loops or (self.ids and loops[0][1]) or (self.finish is None and loops[0][2] != 1):
+        # The lookup kernel's own loop keeps to one table and to adjacent ids.
+        if not loops or (self.finish is None and loops[0][1:3] != (0, 1)):
             loops.insert(0, (1, 0, 1, 1))
         return [
             (*kept_range(mask.node.dtype, *bounds), 0, 0),

@@ -63,7 +63,7 @@ def _bind(thunk: Callable[[], Any], request: _Request) -> Any:
     traced, shapes = jax.make_jaxpr(thunk, return_shape=True)()
     is_traced = [isinstance(each, jax.core.Tracer) for each in traced.consts]
     operands = list(itertools.compress(traced.consts, is_traced))
-    if any(isinstance(each, jax.Ref) for each in traced.consts):  # JAX must see each mutation
+    if jaxlib_api.uses_refs(traced):
         results = jaxpr_as_fun(traced)()
     else:
         jaxpr = jax.make_jaxpr(
@@ -131,3 +131,4 @@ mlir.register_lowering(_FUSE, _lower_for_cpu, platform="cpu")
 batching.fancy_primitive_batchers[_FUSE] = _batch
 ad.primitive_jvps[_FUSE] = _differentiate
 ad.primitive_transposes[_FUSE] = _transpose
+jaxlib_api.expose_to_checkify(_FUSE)

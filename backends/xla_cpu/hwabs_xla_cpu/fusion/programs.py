@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import hwabs
+from hwabs.dtypes import as_dtype
 from hwabs.text import size_text
 from hwabs_xla_cpu.fusion import engine, targets
 from hwabs_xla_cpu.fusion.jaxlib_api import REFUSALS, Module
@@ -19,6 +20,7 @@ MAX_CALL_DEPTH = 100
 MAX_OPERATIONS = 200_000  # once every call is inlined
 
 _STRINGS_AND_COMMENTS = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)')
+_POSITION = re.compile(r'(?:was parsing |"-":)(\d+):(\d+): (?:error: )?')
 _REFUSED = {
     r"\.\.\.|__elided__": (
         "a large constant's values were left out when this was printed; print it in full, "
@@ -65,7 +67,13 @@ class Program:
             self._argument(inputs, f"arg{position}", *parameter)
             for position, parameter in enumerate(self._main.signature())
         ]
-        targets.register_targets_of(self._main.nodes())
+        nodes = self._main.nodes()
+        if waiting := {"infeed", "outfeed", "recv", "send"} & {node.op for node in nodes}:
+            message = (
+                f"{self.name} cannot be run: its {min(waiting)} would wait for a host for ever"
+            )
+            raise hwabs.ArgumentError(message)
+        targets.register_targets_of(nodes)
         with self._refusal("cannot be run"):
             return {f"out{i}": result for i, result in enumerate(self._module.run(arguments))}
 
@@ -86,7 +94,7 @@ class Program:
         array = inputs[key]
         if (array.shape, array.dtype.name) != (shape, dtype):
             raise hwabs.ArgumentError(f"{wanted}, got {size_text(array.shape)} {array.dtype.name}")
-        return np.asarray(array, hwabs.dtypes.as_dtype(dtype))
+        return np.asarray(array, as_dtype(dtype))
 
     def _check_calls(self, functions: Mapping[str, tuple[list[str], int]]) -> None:
         """Refuse what inlining could not finish, before it starts."""
@@ -121,14 +129,8 @@ class Program:
 
 
 def _cause(message: str) -> str:
-    """XLA's or MLIR's own words, with each position spelt out and no line of endless length."""
-    message = re.sub(
-        r'^(?:error: )?(?:"-":)?(\d+):(\d+):(?: error:)?',
-        r"line \1, column \2:",
-        message,
-        flags=re.MULTILINE,
-    )
-    message = re.sub(
-        r"^[A-Z_]+: |Syntax error:\s*|Unable to parse module assembly:\s*", "", message
-    )
-    return "\n".join(line[:300] for line in message.strip().splitlines()[:6])
+    """XLA's or MLIR's own words from the first position on, cut to a readable size."""
+    if found := _POSITION.search(message):
+        message = f"line {found[1]}, column {found[2]}: {message[found.end() :]}"
+    message = re.sub(r"^[A-Z_]+: |^Unable to parse.*\nerror: |\n note: .*", "", message)
+    return "\n".join(line[:300] for line in message.strip().splitlines()[:3])

@@ -36,6 +36,10 @@ class NearMiss(Exception):
         self.final = final
 
 
+def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 @attrs.frozen
 class Rewriter:
     """A pattern to look for at each operation named in `root`.
@@ -46,8 +50,6 @@ class Rewriter:
 
     name: str
     benefit: int
-    root: tuple[str, ...] = attrs.field(
-        converter=lambda root: (root,) if isinstance(root, str) else tuple(root)
-    )
+    root: tuple[str, ...] = attrs.field(converter=_as_tuple)
     match: Callable[[Node], Match | None]
     needs: tuple[str, ...] = ()

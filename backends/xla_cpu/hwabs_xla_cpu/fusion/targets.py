@@ -7,8 +7,10 @@ file says how to run it again.
 import ctypes
 import enum
 import re
+import threading
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 import attrs
 import jax
@@ -21,6 +23,7 @@ from hwabs_xla_cpu.kernels.policies import Policy, block_vectors, piece_bytes
 VERSION = 1
 
 _NAME = re.compile(r"hwabs_(pool|lookup)_v(\d+):(.*)")
+_REGISTERING = threading.Lock()
 _IDS = ("bool", *dtypes.INTEGERS)
 
 
@@ -44,7 +47,8 @@ class CallTarget:
         return f"hwabs_{'pool' if self.pools else 'lookup'}_v{VERSION}:{words}"
 
     def register(self) -> None:
-        _register(self)
+        with _REGISTERING:  # XLA refuses a second address for a name
+            _register(self)
 
 
 def register_targets_of(nodes: Iterable[Node]) -> None:
@@ -63,12 +67,12 @@ def _parse(name: str, pools: bool, words: list[str]) -> CallTarget:
     unknown = hwabs.ArgumentError(f"hwabs has no kernel for the custom call {name!r}")
     try:
         source, ids, mask, out, width, *choices = words
-        policy = Policy()
+        fields: dict[str, Any] = {}
         for field, _, word in (choice.partition("=") for choice in choices):
-            value = type(getattr(policy, field))[word.upper()] if word else True  # type: ignore[index]
-            policy = policy._replace(**{field: value})
+            fields[field] = Policy.__annotations__[field][word.upper()] if word else True
+        policy = Policy(**fields)
         target = CallTarget(pools, (source, ids, mask, out), int(width), policy)
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError):
         raise unknown from None
     widens = pools and out == "float32" and source != "float64"
     is_valid = source in dtypes.FLOATS and ids in _IDS and mask in _IDS and target.width > 0

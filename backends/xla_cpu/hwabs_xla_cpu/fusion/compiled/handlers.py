@@ -146,8 +146,6 @@ def _fits_pool(operands: _Operands, policy: Policy, vectors: int) -> bool:
     nest = operands.nest
     if policy.dense and nest[ROWS + EXTENT] != nest[SLOTS + EXTENT]:
         return False
-    if not policy.dense and nest[BAGS + SOURCE] != 0:
-        return False
     adjacent = nest[SLOTS + IDS] == 1 and nest[SLOTS + MASK] == 1
     return bool(adjacent and (nest[COLUMNS + EXTENT] >= LANES) == (vectors > 0))
 

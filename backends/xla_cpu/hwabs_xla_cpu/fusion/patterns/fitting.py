@@ -20,7 +20,8 @@ def masks_for(conditions: Sequence[Condition]) -> Iterator[Mask]:
             continue  # it keeps or drops whole bags
         if not all(formula.follows_from(variable) for formula in formulas):
             continue
-        points = turning_points(formulas, variable, ())
+        if (points := turning_points(formulas, variable, ())) is None:
+            continue
         first, *others = (condition({variable: points}) for condition in conditions)
         if all((other == first).all() for other in others):
             yield from _as_range(variable, points, first)
@@ -70,11 +71,13 @@ def _grid(
     if None in input_of.values():
         return None
     levels = (-gather.rows, gather.rows - 1, *((mask.low, mask.high) if mask else ()))
-    points = (
+    points = [
         turning_points([f for f in formulas if input_of[f] == each], each, levels)
         for each in inputs
-    )
-    values = dict(zip(inputs, np.meshgrid(*points), strict=True))
+    ]
+    if any(each is None for each in points):
+        return None
+    values: dict[View, Values] = dict(zip(inputs, np.meshgrid(*points), strict=True))
     given = {f: {each: values[each]} for f in formulas for each in inputs if input_of[f] == each}
 
     slots = np.full(values[variable].shape, Slot.ROW)

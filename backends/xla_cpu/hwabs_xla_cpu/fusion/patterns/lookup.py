@@ -13,7 +13,7 @@ _BETWEEN = ("broadcast_in_dim", "convert", "multiply", "reshape", "select", "sli
 
 
 def match(root: Node) -> Match | None:
-    if len(root.shape) < 2 or not root.size or not _is_near_gather(root):
+    if len(root.shape) < 2 or not root.size or not is_near_gather(root):
         return None
     view = View.in_order(root, (*root.shape[:-1], 1, root.shape[-1]))  # each id is a bag
     guards = guards_of(view)
@@ -35,13 +35,13 @@ def match(root: Node) -> Match | None:
     return Match(call.operands, call, str(call), slower, {REWRITER.name: gather.node})
 
 
-def _is_near_gather(node: Node, depth: int = 8) -> bool:
+def is_near_gather(node: Node, depth: int = 8) -> bool:
     """A quick test that spares the rest of a large model the full analysis."""
     if not dtypes.is_float(node.dtype):
         return False
     if node.op not in _BETWEEN or not depth:
         return node.op == "gather"
-    return any(_is_near_gather(operand, depth - 1) for operand in node.operands)
+    return any(is_near_gather(operand, depth - 1) for operand in node.operands)
 
 
 REWRITER = Rewriter(

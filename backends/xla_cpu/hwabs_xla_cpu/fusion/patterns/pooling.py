@@ -47,10 +47,15 @@ def match_chain(root: Node) -> Match | None:
     if not (pooled := sum_below(root)):
         return None
     summed, guards = pooled.terms()
-    gather = gather_at(before_widening(guards[-1].inner if guards else summed), widening=True)
-    if not gather:
+    rows = before_widening(guards[-1].inner if guards else summed)
+    if rows.node.op == "multiply" and lookup.is_near_gather(rows.node):
+        reason = "the rows are multiplied by something not known to be 0 or 1, as `mask > 0` is"
+        raise NearMiss(reason, pooled.total.node)
+    if rows.node.op != "gather":
         return None
     pooled.check_reduction()
+    if not (gather := gather_at(rows, widening=True)):
+        return None
     check_products(guards, pooled.total.node)
     finish, counted = pooled.finish()
     for mask in _possible_masks(guards, finish, counted):

@@ -1,5 +1,7 @@
 """The part of a pooling that follows its slots: the sum, and its division by a count."""
 
+import math
+
 import attrs
 import numpy as np
 
@@ -33,13 +35,16 @@ class Sum:
 
     def terms(self) -> tuple[View, list[Guard]]:
         """What is summed, and the guards around it, outermost first."""
-        if self.total.node.op == "reduce":
+        node = self.total.node
+        if node.op == "reduce":
             summed = _reduced(self.total)
             return summed, guards_of(summed)
-        sides = [_contracted(self.total, side) for side in ("lhs", "rhs")]
-        for summed, factor in sides, sides[::-1]:
-            mask = formula_of(factor)
-            if mask.stepwise and mask.variables and min(self.total.extents[SLOT:]) > 1:
+        for values, weights in (0, 1), (1, 0):
+            # Values that several bags share make a matrix product, which XLA does better.
+            is_own = node.operands[values].size == math.prod(self.total.extents)
+            mask = formula_of(_contracted(self.total, weights))
+            if is_own and mask.stepwise and mask.variables and min(self.total.extents[SLOT:]) > 1:
+                summed = _contracted(self.total, values)
                 return summed, [Guard(Condition(mask), Slot.TIMES_ZERO, summed), *guards_of(summed)]
         return self.total, []
 
@@ -149,10 +154,10 @@ def _reduced(total: View) -> View:
     return View.at(node.operands[0], total.extents, indices).resolved()
 
 
-def _contracted(total: View, side: str) -> View:
+def _contracted(total: View, position: int) -> View:
     """One operand of a product, with the slot loop along the axis that it contracts."""
     node, indices = total.node, total.indices() or []
-    operand = node.operands[side == "rhs"]
+    operand, side = node.operands[position], ("lhs", "rhs")[position]
     batch = node.attributes[f"{side}_batching_dimensions"]
     (summed,) = node.attributes[f"{side}_contracting_dimensions"]
     free = [axis for axis in range(len(operand.shape)) if axis not in (*batch, summed)]

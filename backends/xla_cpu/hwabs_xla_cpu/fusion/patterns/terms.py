@@ -101,10 +101,11 @@ def gather_at(view: View, *, widening: bool) -> Gather | None:
     if not node.attributes["offset_dims"] or (indices := view.indices()) is None:
         return None
     starts = _starts(view, indices)
-    moving = [axis for axis, start in starts.items() if start.variables]
+    known = {axis: _known_start(view, axis, start) for axis, start in starts.items()}
+    moving = [axis for axis, start in known.items() if start is None]
     if len(moving) != 1 or node.attributes["slice_sizes"][moving[0]] != 1:
         raise NearMiss("the gather does not take one row for each id", node)
-    table = storage_of(_table(view, indices, starts, moving[0]), COLUMN - 1, widening=widening)
+    table = storage_of(_table(view, indices, known), COLUMN - 1, widening=widening)
     if table is None or table.strides[SLOT - 1]:
         raise NearMiss("the gather does not take whole rows: its ids pick columns", node)
     return Gather(node, table, starts[moving[0]])
@@ -158,7 +159,21 @@ def _starts(view: View, indices: list[Affine]) -> dict[int, Formula]:
     return starts
 
 
-def _table(view: View, indices: list[Affine], starts: dict[int, Formula], row_axis: int) -> View:
+def _known_start(view: View, axis: int, start: Formula) -> Affine | None:
+    """A start that needs no data: a constant, or the `arange` of `tables[arange(n), ids]`."""
+    last = view.node.operands[0].shape[axis] - max(view.node.attributes["slice_sizes"][axis], 1)
+    if not start.variables:
+        return fixed(min(max(int(start({})), 0), last), view.extents)
+    (iota,) = start.variables
+    if iota.node.op != "iota" or len(view.node.attributes["start_index_map"]) == 1:
+        return None
+    along, indices = iota.node.attributes["iota_dimension"], iota.indices()
+    turns = np.arange(iota.node.shape[along])
+    counts = turns[-1] <= last and (start({iota: turns.astype(iota.node.dtype)}) == turns).all()
+    return indices[along] if indices and counts else None
+
+
+def _table(view: View, indices: list[Affine], starts: Mapping[int, Affine | None]) -> View:
     """A gather's table, read by the loops of `view` and by one more over its rows."""
     table, numbers = view.node.operands[0], view.node.attributes
     at = dict.fromkeys(range(len(table.shape)), fixed(0, view.extents))
@@ -169,9 +184,8 @@ def _table(view: View, indices: list[Affine], starts: dict[int, Formula], row_ax
     sliced = [axis for axis in at if axis not in (*batched, *numbers["collapsed_slice_dims"])]
     for axis, of_result in zip(sliced, numbers["offset_dims"], strict=True):
         at[axis] = indices[of_result]
-    for axis in starts.keys() - {row_axis}:
-        last = table.shape[axis] - max(numbers["slice_sizes"][axis], 1)
-        at[axis] = at[axis] + fixed(min(max(int(starts[axis]({})), 0), last), view.extents)
+    at |= {axis: at[axis] + start for axis, start in starts.items() if start is not None}
+    (row_axis,) = (axis for axis, start in starts.items() if start is None)
     extents = (*view.extents, table.shape[row_axis])
     at = {axis: np.append(index, 0) for axis, index in at.items()}
     at[row_axis] = counter(-1, extents)
