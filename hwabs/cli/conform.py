@@ -34,7 +34,7 @@ def _in_a_folder(ctx: click.Context, parameter: click.Parameter, path: Path | No
     "--dtype", "dtypes", multiple=True, callback=_names, metavar="DTYPE", help="Only this dtype."
 )
 @click.option(
-    "--case", "cases", multiple=True, metavar="GLOB", help="Only cases whose id ends like this."
+    "--case", "cases", multiple=True, metavar="GLOB", help="Only cases with this in their id."
 )
 @click.option("--level", type=click.Choice(LEVELS), default="standard", show_default=True)
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Draw other values.")

@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from hwabs.conformance.report import Report, grouped
-from hwabs.conformance.results import Result
+from hwabs.conformance.report import Report
+from hwabs.conformance.results import Result, grouped
 from hwabs.text import plain
 
 

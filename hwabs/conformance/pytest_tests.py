@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from hwabs.conformance.catalogue import Entry
+from hwabs.conformance.coverage import shortfalls
 from hwabs.conformance.examiner import Examiner
 from hwabs.conformance.groups import DEFAULT_TIMEOUT, Group
 from hwabs.conformance.known import Known, excused, load_known, mended
@@ -98,7 +99,7 @@ class _Tests:
         ordinary = [
             self.run(group, entry) for group, entry in self.cases.values() if entry.ordinary
         ]
-        return self.selection.shortfalls([*self.settled, *ordinary])
+        return shortfalls(self.selection, [*self.settled, *ordinary])
 
     def _mended(self, known: Known) -> list[Result]:
         own = [self.run(*case) for name, case in self.cases.items() if matches(name, known.case)]

@@ -1,30 +1,20 @@
 """A run's results, and the summaries that each of its forms shows."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import field, frozen
 
-from hwabs.conformance.results import Result
-from hwabs.conformance.selection import RAN
+from hwabs.conformance.results import RAN, Result, grouped
 from hwabs.dtypes import FLOATS
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-K = TypeVar("K")
-
 VERSION = 1
 STATUSES = ("failed", "passed", "known", "declined", "skipped", "unsupported", "unavailable")
-
-
-def grouped(results: Iterable[Result], key: Callable[[Result], K]) -> dict[K, list[Result]]:
-    groups = defaultdict(list)
-    for result in results:
-        groups[key(result)].append(result)
-    return dict(groups)
 
 
 @frozen

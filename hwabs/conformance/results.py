@@ -1,8 +1,10 @@
 """What the suite finds."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from attrs import field, frozen
@@ -18,6 +20,9 @@ from hwabs.text import plain, size_text
 
 Status = Literal["passed", "failed", "known", "declined", "skipped", "unsupported", "unavailable"]
 
+K = TypeVar("K")
+
+RAN = ("passed", "failed", "known")
 _MOST_VALUES_SHOWN = 24
 
 
@@ -190,6 +195,13 @@ class Result:
 
     def __repr__(self) -> str:
         return plain(f"<{self.status} {self.id}{self.message and ': '}{self.message}>")
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], K]) -> dict[K, list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[key(result)].append(result)
+    return dict(groups)
 
 
 def _for_json(value: Any) -> Any:

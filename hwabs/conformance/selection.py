@@ -1,8 +1,7 @@
-"""What a run was asked for, and whether enough of it ran for a pass to mean anything."""
+"""What a run was asked for."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from hwabs.conformance.groups import Group, TargetName, lacked_dtype, plugins_for
-from hwabs.conformance.results import Fault, Result
+from hwabs.conformance.results import Result
 from hwabs.conformance.saved import load_case
 from hwabs.dtypes import FLOATS, as_dtype
 from hwabs.errors import ArgumentError
@@ -26,12 +25,10 @@ from hwabs.text import either
 
 Names = str | Iterable[str] | None
 
-RAN = ("passed", "failed", "known")
-
 
 def matches(case_id: str, pattern: str) -> bool:
-    """Whether a glob, or a name as it is, matches an id's last parts."""
-    return f"/{case_id}".endswith(f"/{pattern}") or fnmatchcase(f"/{case_id}", f"*/{pattern}")
+    """Whether a glob, or a name as it is, matches some whole parts of an id."""
+    return f"/{pattern}/" in f"/{case_id}/" or fnmatchcase(f"/{case_id}/", f"*/{pattern}/*")
 
 
 def check_count(name: str, value: object, least: int) -> None:
@@ -87,44 +84,6 @@ class Selection:
         case_id = f"{group.target}/{group.op}/{group.dtype}/{case}"
         return self.cases is None or any(matches(case_id, pattern) for pattern in self.cases)
 
-    def shortfalls(self, results: Sequence[Result]) -> list[Result]:
-        """A failure for each thing that should have run and did not."""
-        by_target = defaultdict(list)
-        for result in results:
-            by_target[result.target].append(result)
-        found = [
-            r for name in map(str, self.targets) for r in self._of_target(name, by_target[name])
-        ]
-        if not (found or self.are_targets_named):
-            found += self._unrun("all", results)
-        if not found:
-            ran = [result.id for result in results if result.status in RAN]
-            for pattern in self.cases or ():
-                if not any(matches(case_id, pattern) for case_id in ran):
-                    found.append(_shortfall("all", None, f"no case {pattern!r} ran"))
-        return found
-
-    def _of_target(self, target: str, results: Sequence[Result]) -> Iterator[Result]:
-        is_narrowed = self.ops or self.dtypes or self.cases
-        is_available = all(result.status != "unavailable" for result in results)
-        refused = [] if self.cases else list(_declined_ordinary(target, results))
-        yield from refused
-        if not refused and (self.are_targets_named or (is_available and not is_narrowed)):
-            yield from self._unrun(target, results)
-
-    def _unrun(self, target: str, results: Sequence[Result]) -> Iterator[Result]:
-        for op in self.ops or [None]:
-            own = [result for result in results if not op or result.op in (op, None)]
-            if not any(result.status in RAN for result in own):
-                yield _shortfall(target, op, f"no case ran: {self._why_none_ran(own)}")
-
-    def _why_none_ran(self, results: Sequence[Result]) -> str:
-        telling = [result for result in results if result.status != "unsupported"]
-        if self.cases and not telling:
-            return f"none at level {self.level} matches {either(map(repr, self.cases))}"
-        reasons = (r.reason for r in (*telling, *(r for r in results if r.dtype), *results))
-        return next(reasons, "there is no op")
-
 
 def _may_match(op: str, dtype: str, pattern: str) -> bool:
     """False for a pattern that plainly starts with another op or dtype, to save listing cases."""
@@ -132,40 +91,6 @@ def _may_match(op: str, dtype: str, pattern: str) -> bool:
     if len(parts) < 3 or parts[1] not in FLOATS or parts[0] not in REGISTRY.table().ops:
         return True
     return parts[:2] == [op, dtype]
-
-
-def _declined_ordinary(target: str, results: Sequence[Result]) -> Iterator[Result]:
-    """An op must run half of its ordinary cases in at least one dtype."""
-    by_op: dict[Any, dict[Any, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        if result.ordinary:
-            by_op[result.op][result.dtype].append(result)
-    for op, by_dtype in by_op.items():
-        declined = [[r for r in cases if r.status == "declined"] for cases in by_dtype.values()]
-        if all(
-            2 * len(no) > len(cases) for no, cases in zip(declined, by_dtype.values(), strict=True)
-        ):
-            example = declined[0][0]
-            message = (
-                f"the kernel declines ordinary cases, such as {example.case}: {example.reason}"
-            )
-            yield _shortfall(target, op, message)
-
-
-def unreached(results: Sequence[Result]) -> Iterator[Result]:
-    """A note for each kernel that another outranked throughout, as a pass says nothing of it."""
-    reached = {(result.target, result.op, result.kernel) for result in results}
-    losers = (
-        (result.target, result.op, kernel) for result in results for kernel in result.outranked
-    )
-    for target, op, kernel in dict.fromkeys(losers):
-        if (target, op, kernel) not in reached:
-            reason = f"no case reached {kernel}, which another kernel outranks"
-            yield Result(target, op, status="skipped", reason=reason)
-
-
-def _shortfall(target: str, op: str | None, message: str) -> Result:
-    return Result(target, op, status="failed", fault=Fault("not run", message))
 
 
 def select(

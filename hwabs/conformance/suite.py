@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
+from hwabs.conformance.coverage import shortfalls, unreached
 from hwabs.conformance.examiner import Examiner
 from hwabs.conformance.groups import DEFAULT_TIMEOUT, Group
 from hwabs.conformance.known import Known, excused, load_known, mended
 from hwabs.conformance.report import Report
 from hwabs.conformance.results import Result
-from hwabs.conformance.selection import Names, Selection, check_count, select, unreached
+from hwabs.conformance.selection import Names, Selection, check_count, select
 from hwabs.conformance.worker import Worker
 from hwabs.files import StrPath
 from hwabs.scope import TargetLike
@@ -47,7 +48,7 @@ def conform(
         target: A name, a `Target` or a list of them. By default, every target.
         ops: Names of ops. By default, every op.
         dtypes: Names of float dtypes. By default, all four.
-        cases: Globs on the end of case ids, such as "float16/shifted-*".
+        cases: Globs on parts of case ids, such as "float16/shifted-*".
         level: "quick", "standard" or "thorough".
         seed: Changes the cases' values, and the shapes of the random ones.
         timeout: The seconds that one call of a kernel may take, compiling included.
@@ -72,9 +73,9 @@ def conform(
         check_count("jobs", jobs, 1)
     results = _Run(selection, known, fail_fast).results(jobs)
     if not (fail_fast and any(result.status == "failed" for result in results)):
-        # Among a few chosen cases, a glob's failing ones may not have been run.
-        strict = [k for k in known if not (cases or replay) or not set("*?[") & set(k.case)]
-        results += [*selection.shortfalls(results), *mended(results, strict), *unreached(results)]
+        if cases or replay:  # of an entry for many cases, the failing ones may not have run
+            known = [k for k in known if any(r.id.endswith(k.case) for r in results)]
+        results += [*shortfalls(selection, results), *mended(results, known), *unreached(results)]
     return Report(results, level=level, seed=selection.seed, seconds=time.perf_counter() - start)
 
 

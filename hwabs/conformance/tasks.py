@@ -13,10 +13,13 @@ from hwabs.conformance.catalogue import Catalogue, Listing
 from hwabs.conformance.groups import Group
 from hwabs.conformance.inputs import Inputs
 from hwabs.conformance.results import Outcome
-from hwabs.conformance.trial import fault_from, run_trial
+from hwabs.conformance.trial import fault_from, run_trial, watchdog
 from hwabs.errors import PluginError
 from hwabs.kernels import load
 from hwabs.registry import REGISTRY
+
+# Choosing a kernel may import its libraries, which a short timeout is not meant to limit.
+_IMPORT_SECONDS = 30
 
 
 def serve() -> None:
@@ -50,7 +53,8 @@ def _catalogue(group: Group) -> Catalogue:
     if missing := group.plugins - loaded:
         causes = [p.cause for p in REGISTRY.table().plugins if p.name in missing and p.cause]
         raise PluginError(f"a worker cannot load plugin {min(missing)!r}: {'; '.join(causes)}")
-    return Catalogue(group)
+    with watchdog(group.timeout + _IMPORT_SECONDS):
+        return Catalogue(group)
 
 
 def list_cases(group: Group) -> Listing:
@@ -70,11 +74,12 @@ def run_case(group: Group, name: str) -> Outcome:
 
 def run_inputs(group: Group, inputs: Inputs) -> Outcome:
     catalogue = _catalogue(group)
-    explanation = catalogue.explain(inputs)
-    verdicts, winner = explanation.verdicts, explanation.winner
-    if winner is None or winner.kernel is None:
-        return Outcome("declined", "; ".join(dict.fromkeys(one.reason for one in verdicts)))
-    load(winner.kernel.run or winner.kernel.prepare or "")  # before the clock starts
+    with watchdog(group.timeout + _IMPORT_SECONDS):
+        explanation = catalogue.explain(inputs)
+        verdicts, winner = explanation.verdicts, explanation.winner
+        if winner is None or winner.kernel is None:
+            return Outcome("declined", "; ".join(dict.fromkeys(one.reason for one in verdicts)))
+        load(winner.kernel.run or winner.kernel.prepare or "")
     outcome = run_trial(catalogue.target, explanation.request, inputs, group.timeout)
     outranked = tuple(str(one.offer) for one in verdicts if one.outcome == "outranked")
     return outcome._replace(kernel=str(winner.offer), outranked=outranked)

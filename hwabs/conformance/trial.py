@@ -3,6 +3,7 @@
 import faulthandler
 import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,16 @@ def run_trial(target: Target, request: Request, inputs: Inputs, timeout: float) 
     except _Failed as failed:
         return Outcome("failed", fault=failed.args[0])
     return Outcome("passed", used=trial.used)
+
+
+@contextmanager
+def watchdog(seconds: float) -> Iterator[None]:
+    """End this process if the block takes too long, even while C code holds the interpreter."""
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def fault_from(error: BaseException, kind: str, subject: str) -> Fault:
@@ -116,16 +127,13 @@ class _Trial:
             output.fill(poison)
         arrays = [operand and operand.array for operand in self.operands]
         out = request.pack([output.array for output in self.outputs])
-        # This watchdog needs no interpreter lock, and its traceback shows where the kernel hung.
-        faulthandler.dump_traceback_later(self.timeout, exit=True, file=2)
         try:
-            dispatch(request.op, *arrays, target=self.target, out=out, **request.attributes)
-            if self.device:
-                self.device.wait()
+            with watchdog(self.timeout):
+                dispatch(request.op, *arrays, target=self.target, out=out, **request.attributes)
+                if self.device:
+                    self.device.wait()
         except BaseException as error:  # sys.exit in a kernel is a fault like any other
             raise _Failed(fault_from(error, "exception", "the kernel")) from None
-        finally:
-            faulthandler.cancel_dump_traceback_later()
         results = list(map(self._read_output, self.names, self.outputs))
         for name, operand in zip(request.form.arrays, self.operands, strict=True):
             if operand and len(offsets := operand.changes(operand.read(), inside=True)):

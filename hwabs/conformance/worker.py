@@ -22,7 +22,7 @@ _START = (
     "import sys; sys.path[:] = sys.argv[1:]; from hwabs.conformance.tasks import serve; serve()"
 )
 # A worker times each kernel call itself. This allows for a task's several calls and the rest.
-_CALLS, _SLACK_SECONDS = 8, 120
+_CALLS, _SLACK_SECONDS = 10, 180
 _DEAD = object()
 
 

@@ -92,17 +92,20 @@ def _norm_ce_bound(
     bias: Array | None,
     eps: float,
 ) -> NormCEResult[Array]:
-    summing = precision.steps(x.shape[-1] + 5)
-    variance = x.var(axis=-1)
-    mean_error = summing * np.abs(x).mean(axis=-1) + 2 * precision.underflow
+    width, variance, sizes = x.shape[-1], x.var(axis=-1), np.abs(x)
+    typical = sizes.mean(axis=-1)
+    # A partial sum of k terms is at most the whole sum, and at most k times the largest term.
+    mean_error = precision.steps(width) * np.minimum(typical, sizes.max(axis=-1) / 2)
+    mean_error += precision.steps(6) * typical + 2 * precision.underflow
     # Two passes add the square of the mean's error; Welford's method also its product with the
     # spread. E[x²] - mean² errs in proportion to mean², which is not allowed for.
-    variance_error = summing * variance + mean_error * (np.sqrt(variance) + mean_error)
+    variance_error = precision.steps(width + 5) * variance
+    variance_error += mean_error * (np.sqrt(variance) + mean_error)
     inv_std_error = _inv_std_error(variance, variance_error, eps, precision)
     y = _y_bound(result, mean_error[..., None], inv_std_error, precision, x, scale, bias)
     mean = precision.stored(result.mean, mean_error + precision.extra * np.abs(result.mean))
     inv_std = precision.stored(result.inv_std, inv_std_error + precision.extra * result.inv_std)
-    squares = x.shape[-1] * (variance + result.mean**2)
+    squares = width * (variance + result.mean**2)
     outside = squares > np.finfo(np.float32).max
     return NormCEResult(
         np.where(outside[..., None], np.inf, y),

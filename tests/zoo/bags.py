@@ -28,6 +28,11 @@ def pooled(values, kept, mode):
     return divided(tree_sum(selected(values, kept), -2), kept.sum(-1), mode)
 
 
+def rounded(dtype, total):
+    """Rounded on the way, unless that would overflow."""
+    return np.where(np.isinf(total.astype(dtype)), total, through(dtype, total))
+
+
 def summing(function):
     """A kernel from `function(terms with the others zeroed, dtype) -> total`."""
 
@@ -62,7 +67,7 @@ def serial_pooling(terms, dtype):
 
 @correct("pooling", returning, dtypes=HALVES)
 def half_sum_and_reciprocal_pooling(target, values, ids, *, mode, min_id):
-    total = through(values.dtype, pooled(values, ids >= min_id, "sum"))
+    total = rounded(values.dtype, pooled(values, ids >= min_id, "sum"))
     share = divided(np.ones_like(total), (ids >= min_id).sum(-1), mode)
     return total * through(values.dtype, share)
 
@@ -76,7 +81,7 @@ def weighted_terms_pooling(target, values, ids, *, mode, min_id):
 
 @correct("pooling", summing, dtypes=HALVES)
 def rounded_halves_pooling(terms, dtype):
-    return sum(through(dtype, half.sum(-2)) for half in np.array_split(terms, 2, axis=-2))
+    return sum(rounded(dtype, half.sum(-2)) for half in np.array_split(terms, 2, axis=-2))
 
 
 @correct("embedding_pooling", returning, strided=True)

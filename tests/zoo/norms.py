@@ -115,8 +115,8 @@ def reciprocal_first_norm(target, x, dtype):
 
 @correct("layer_norm", statistics, dtypes=("float32", *HALVES))
 def pivoted_norm(target, x, dtype):
-    """One pass, made stable by a rough mean as the origin."""
-    pivot = x.mean(-1)
+    """One pass, made stable by taking the first value as the origin."""
+    pivot = x[..., 0]
     mean, variance = one_pass(x - pivot[..., None])
     return pivot + mean, variance
 
@@ -139,6 +139,13 @@ def half_affine_norm(target, x, scale, bias, *, eps):
     normalised, _, _ = good(x, np.ones_like(scale), np.zeros_like(bias), eps)
     scaled = flushed(through(x.dtype, normalised), x.dtype) * wide(scale)
     return flushed(through(x.dtype, scaled), x.dtype) + wide(bias)
+
+
+@correct("norm_ce", returning, dtypes="bfloat16")
+def rounded_factors_norm(target, x, scale, bias, *, eps):
+    _, mean, inv_std = good(x, scale, bias, eps)
+    centred = through(x.dtype, wide(x) - mean[..., None])
+    return affine(centred, 0 * mean, through(x.dtype, inv_std), scale, bias), mean, inv_std
 
 
 @correct("normalize", returning)

@@ -62,7 +62,7 @@ class _Inputs:
 
     def shift_limit(self, width: int) -> float:
         """The ratio of mean to spread at which a serial sum may be off by a whole spread."""
-        return 1 / (Precision.of(self.dtype).unit * (width + 5))
+        return 1 / (Precision.of(self.dtype).unit * (width / 2 + 6))
 
     def shifted(self, rng: Generator, shape: Shape, share: float = 0.02) -> Array:
         """A mean so far from zero that unstable formulas fail while stable ones hold."""
@@ -159,7 +159,7 @@ def _arguments(make: _Inputs) -> Iterator[Case]:
 def _values(make: _Inputs) -> Iterator[Case]:
     half = make.dtype == np.float16
     shifted = [partial(make.shifted, share=share) for share in (0.25, 0.02, 0.001)]
-    for width in (4, 16, 64, 256, 768):
+    for width in (4, 16, 64, 256, 768, 1056, 2080):
         rows = lazy(make.rows, (12, width), *shifted, make.nearly_constant)
         yield Case(f"shifted-{width}", rows, level="quick" if width == 16 else "standard")
     yield Case("huge", lazy(make.rows, (6, 32), _spread(4000 if half else 1e16), _spread(500)))

@@ -67,6 +67,11 @@ def _special(rng: Generator, shape: Shape) -> Array:
 class _Inputs:
     dtype: np.dtype[Any]
 
+    @property
+    def deepest(self) -> float:
+        """Enough to swamp a float32 sum, where the dtype holds it, but not a float64 one."""
+        return 60_000 if self.dtype == np.float16 else 1e7
+
     def stalling(self, rng: Generator, shape: Shape) -> Array:
         """Steps too small to move a 16-bit sum that has met the large one, from either end."""
         x = np.full(shape, -0.9 * max(Precision.of(self.dtype).rounding, 2.0**-11))
@@ -74,7 +79,7 @@ class _Inputs:
         return x
 
     def rows(self, rng: Generator, shape: Sequence[int], *kinds: RowKind) -> Arrays:
-        kinds = kinds or (_gentle, _cliff(30_000), self.stalling, _mixed_signs, _decay)
+        kinds = kinds or (_gentle, _cliff(self.deepest), self.stalling, _mixed_signs, _decay)
         return (sizes.interleaved(rng, shape, kinds).astype(self.dtype),)
 
     def random(self, rng: Generator) -> Arrays:
@@ -92,10 +97,9 @@ def cases(target: Target, dtype: np.dtype[Any]) -> Iterator[Case]:
 
 
 def _values(make: _Inputs) -> Iterator[Case]:
-    half = make.dtype == np.float16
-    cliffs = [_cliff(depth) for depth in (100, 3000, 60_000 if half else 1e8)]
+    cliffs = [_cliff(depth) for depth in (100, 3000, make.deepest)]
     yield Case("cliff", lazy(make.rows, (1, 3, 32), *cliffs))
-    if not half:
+    if make.dtype != np.float16:
         yield thorough("cliff-1e30", lazy(make.rows, (1, 2, 16), _cliff(1e30)))
     yield Case("stalling", lazy(make.rows, (1, 2, 64), make.stalling))
     yield standard("steady", lazy(make.rows, (1, 4, 128), _steady))
@@ -120,7 +124,11 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
     row = sizes.sizes([], [target.ub_size // make.dtype.itemsize + 1])
     lengths = sizes.merged([*sizes.lengths(target), *squares, *row])
     for length, level in sizes.affordable(lengths, lambda length: length**2):
-        shape = (1, sizes.rows_within(50_000, length**2, 5), length)
+        shape = (
+            1,
+            sizes.rows_within(max(50_000, min(2 * length**2, 140_000)), length**2, 5),
+            length,
+        )
         yield Case(f"length-{length}", lazy(make.rows, shape), level=level)
     yield standard("past-512", lazy(make.rows, (1, 1, 520)), once=True)
     fits = target.ub_size // make.dtype.itemsize // 24**2 + 2
