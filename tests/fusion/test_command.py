@@ -77,7 +77,7 @@ def hwabs_rewriters():
 def test_the_text_report(fuse):
     lines = fuse(CHAIN, "--disable", "chained").stdout.splitlines()
     assert lines[0] == "Matches: sparse_embedding2 1, pooling 1, chained 0"
-    assert "mean over 6 bags of 5 slots, slots kept if at least 1" in lines[1]
+    assert "mean of 6 bags of 5 slots, slots kept if at least 1" in lines[1]
 
 
 @pytest.mark.parametrize(("name", "start"), [("new.hlo", "HloModule"), ("new.mlir", "module")])

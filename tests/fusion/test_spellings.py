@@ -105,6 +105,14 @@ def test_sizes(sizes):
     assert check(bag("guarded by a select"), *hard_inputs(**sizes)).matches == CHAINED
 
 
+def test_rows_of_several_axes_are_one_row():
+    def heads(table, ids):
+        rows = table.reshape(-1, 3, 2)[ids]
+        return rows, jnp.where((ids > 0)[..., None, None], rows, 0).sum(1)
+
+    assert all("9x6 float32 table" in each.detail for each in check(heads, *INPUTS).fused)
+
+
 def test_slots_first():
     def time_major(table, ids):
         return jnp.where((ids != 0)[..., None], table[ids], 0).sum(0) / (ids != 0).sum(0)[:, None]

@@ -1,19 +1,19 @@
 """What a match is replaced with: a custom call that reads the program's arrays where they lie."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import attrs
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hwabs.text import size_text
 from hwabs_xla_cpu.fusion.graph import Node
 from hwabs_xla_cpu.fusion.policies import Ids, Mask, Slot
-from hwabs_xla_cpu.fusion.views import View
+from hwabs_xla_cpu.fusion.targets import CallTarget
+from hwabs_xla_cpu.fusion.views import COLUMN, SLOT, View
 from hwabs_xla_cpu.kernels.policies import BadId, Finish, Policy, kept_range
-
-if TYPE_CHECKING:
-    import jax
 
 _BAD_IDS = {
     Slot.ROW: BadId.CLAMP,
@@ -21,6 +21,21 @@ _BAD_IDS = {
     Slot.NAN: BadId.NAN,
     Slot.TIMES_ZERO: BadId.ROW_0_TIMES_ZERO,
 }
+_FINISHES = {
+    Finish.SUM: "sum",
+    Finish.MEAN: "mean",
+    Finish.MEAN_OF_AT_LEAST_ONE: "sum / max(count, 1)",
+    Finish.MEAN_UNGUARDED: "sum / count",
+}
+
+
+class Loop(NamedTuple):
+    """A loop's turns, and its stride in each operand."""
+
+    extent: int
+    source: int
+    ids: int
+    mask: int
 
 
 @attrs.frozen
@@ -42,36 +57,39 @@ class KernelCall:
         return [view.node for view in (self.source, *self._selectors)]
 
     @property
-    def sizes(self) -> tuple[int, int, int]:
-        """The bags, the slots in each, and the columns."""
-        *bags, slots, width = self._selectors[0].extents
-        return math.prod(bags), slots, width
+    def loops(self) -> list[Loop]:
+        """The loop over columns, then those over bags from the innermost out."""
+        return self._loops(*self._selectors)
 
     def __str__(self) -> str:
-        bags, slots, width = self.sizes
-        dtype = self.source.node.dtype
-        parts = (
-            [f"{self.finish.name.lower().replace('_', ' ')} over {bags} bags of {slots} slots"]
-            if self.finish is not None
-            else []
-        )
+        (width, *bags), parts = (loop.extent for loop in self.loops), []
+        if self.finish is not None:
+            slots = self._selectors[0].extents[SLOT]
+            parts.append(f"{_FINISHES[self.finish]} of {math.prod(bags)} bags of {slots} slots")
         if self.ids:
-            parts += [f"{size_text((self.source.extents[-1], width))} {dtype} table", str(self.ids)]
-        return ", ".join(parts + [str(self.mask)] * bool(self.mask))
+            table = size_text((self.source.extents[-1], width))
+            parts.append(f"{table} {self.source.node.dtype} table, {self.ids}")
+        return ", ".join([*parts, str(self.mask)] if self.mask else parts)
 
-    def __call__(self, source: "jax.Array", ids: "jax.Array", mask: "jax.Array") -> "jax.Array":
-        import jax
-
-        from hwabs_xla_cpu.fusion.targets import CallTarget
-
-        (ids, ids_view), (mask, mask_view) = map(self._adjacent, (ids, mask), self._selectors)
+    def __call__(self, source: jax.Array, ids: jax.Array, mask: jax.Array) -> jax.Array:
+        (ids, ids_view), (mask, mask_view) = map(_adjacent, (ids, mask), self._selectors)
+        loops = self._loops(ids_view, mask_view)
         names = tuple(each.dtype.name for each in (source, ids, mask, self.root))
-        target = CallTarget(self.finish is not None, names, self.sizes[-1], self._policy)
+        target = CallTarget(self.finish is not None, names, loops[0].extent, self._policy)
         target.register()
-        result = jax.ShapeDtypeStruct(self.root.shape, self.root.dtype)
-        nest = np.array(self._nest(ids_view, mask_view), np.int64)
-        pooled: jax.Array = jax.ffi.ffi_call(target.name, result)(source, ids, mask, nest)
-        return pooled
+
+        bounds = (self.mask.low, self.mask.high) if self.mask else (None, None)
+        rows = -1 if self.ids else SLOT  # dense values have a row for each slot
+        nest = [  # as `compiled.nest` describes
+            (*kept_range(mask.dtype, *bounds), 0, 0),
+            (0, self.source.offset, ids_view.offset, mask_view.offset),
+            Loop(self.source.extents[rows], self.source.strides[rows], 0, 0),
+            Loop(ids_view.extents[SLOT], 0, 1, 1),
+            *loops,
+        ]
+        call = jax.ffi.ffi_call(target.name, jax.ShapeDtypeStruct(self.root.shape, self.root.dtype))
+        result: jax.Array = call(source, ids, mask, np.array(nest, np.int64))
+        return result
 
     @property
     def _selectors(self) -> tuple[View, View]:
@@ -92,44 +110,27 @@ class KernelCall:
             round_sum=self.round_sum,
         )
 
-    def _adjacent(self, array: "jax.Array", view: View) -> tuple["jax.Array", View]:
-        """Ids or a mask with a bag's slots side by side, copied by XLA if they were not."""
-        import jax.numpy as jnp
-
-        extents = view.extents[:-1]
-        if extents[-1] == 1 or view.strides[-2] == 1:
-            return array, view
-        counters = jnp.indices(extents, sparse=True)
-        index = view.offset + sum(map(jnp.multiply, counters, view.strides))
-        copy = array.ravel().at[index].get(mode="promise_in_bounds")
-        return copy, View.in_order(view.node, view.extents, skip=len(extents))
-
-    def _nest(self, ids: View, mask: View) -> list[tuple[int, ...]]:
-        """The loops, in the form that `compiled.nest` describes."""
-        views, (_, slots, width) = (self.source, ids, mask), self.sizes
-        bounds = (self.mask.low, self.mask.high) if self.mask else (None, None)
-        rows = -1 if self.ids else -2  # dense values have a row for each slot
-        bags = zip(ids.extents[:-2], *(view.strides for view in views), strict=False)
-        loops = _merged(list(bags))
+    def _loops(self, ids: View, mask: View) -> list[Loop]:
+        """As few loops as will do: one that carries on where the last ended joins it."""
+        loops = [Loop(ids.extents[COLUMN], 1, 0, 0)]
+        bags = map(Loop, ids.extents[:SLOT], self.source.strides, ids.strides, mask.strides)
+        for loop in reversed([loop for loop in bags if loop.extent > 1]):
+            last = loops[-1]
+            if loop[1:] == tuple(last.extent * stride for stride in last[1:]):
+                loops[-1] = last._replace(extent=last.extent * loop.extent)
+            else:
+                loops.append(loop)
         # The lookup kernel's own loop keeps to one table and to adjacent ids.
-        if not loops or (self.finish is None and loops[0][1:3] != (0, 1)):
-            loops.insert(0, (1, 0, 1, 1))
-        return [
-            (*kept_range(mask.node.dtype, *bounds), 0, 0),
-            (0, *(view.offset for view in views)),
-            (self.source.extents[rows], self.source.strides[rows], 0, 0),
-            (slots, 0, 1, 1),
-            (width, 1, 0, 0),
-            *loops,
-        ]
+        if len(loops) == 1 or (self.finish is None and (loops[1].source, loops[1].ids) != (0, 1)):
+            loops.insert(1, Loop(1, 0, 1, 1))
+        return loops
 
 
-def _merged(loops: list[Any]) -> list[tuple[int, ...]]:
-    """As few loops as will do, innermost first."""
-    merged: list[tuple[int, ...]] = []
-    for extent, *strides in reversed(loops):
-        if merged and strides == [merged[-1][0] * stride for stride in merged[-1][1:]]:
-            merged[-1] = (merged[-1][0] * extent, *merged[-1][1:])
-        elif extent > 1:
-            merged.append((extent, *strides))
-    return merged
+def _adjacent(array: jax.Array, view: View) -> tuple[jax.Array, View]:
+    """Ids or a mask with a bag's slots side by side, copied by XLA if they were not."""
+    if view.extents[SLOT] == 1 or view.strides[SLOT] == 1:
+        return array, view
+    counters = jnp.indices(view.extents[:COLUMN], sparse=True)
+    index = view.offset + sum(map(jnp.multiply, counters, view.strides))
+    copy = array.ravel().at[index].get(mode="promise_in_bounds")
+    return copy, View.in_order(view.node, view.extents, skip=COLUMN)

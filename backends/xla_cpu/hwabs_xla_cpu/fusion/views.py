@@ -17,6 +17,9 @@ from hwabs_xla_cpu.fusion.graph import OPAQUE, Node
 #: An index as a function of the loop counters: its start, then its step along each loop.
 Affine = NDArray[np.int64]
 
+# The loops of every pattern are (*bags, slot, column). A table's view has its rows after these.
+SLOT, COLUMN = -2, -1
+
 
 @attrs.frozen
 class View:
@@ -43,7 +46,9 @@ class View:
     @classmethod
     def in_order(cls, node: Node, extents: tuple[int, ...], skip: int | None = None) -> "View":
         """The view that reads all of `node` in order, and stands still along loop `skip`."""
-        sizes = [1 if loop == skip else turns for loop, turns in enumerate(extents)]
+        sizes = list(extents)
+        if skip is not None:
+            sizes[skip] = 1
         strides = (math.prod(sizes[loop + 1 :]) * (size > 1) for loop, size in enumerate(sizes))
         return cls(node, extents, 0, tuple(strides))
 

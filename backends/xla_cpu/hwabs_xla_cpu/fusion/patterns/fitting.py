@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from hwabs_xla_cpu.fusion.formulas import Formula, Values, turning_points
-from hwabs_xla_cpu.fusion.patterns.terms import COLUMN, SLOT, Condition, Gather, Guard
+from hwabs_xla_cpu.fusion.patterns.terms import Condition, Gather, Guard
 from hwabs_xla_cpu.fusion.policies import Ids, Mask, Slot
-from hwabs_xla_cpu.fusion.views import View
+from hwabs_xla_cpu.fusion.views import COLUMN, SLOT, View
 
 
 def masks_for(conditions: Sequence[Condition]) -> Iterator[Mask]:

@@ -8,10 +8,10 @@ import numpy as np
 from hwabs import dtypes
 from hwabs_xla_cpu.fusion.formulas import Formula, Values, constant_of, formula_of
 from hwabs_xla_cpu.fusion.graph import OPAQUE, Node
-from hwabs_xla_cpu.fusion.patterns.terms import SLOT, Condition, Guard, guards_of
+from hwabs_xla_cpu.fusion.patterns.terms import Condition, Guard, guards_of
 from hwabs_xla_cpu.fusion.policies import Slot
 from hwabs_xla_cpu.fusion.rewriter import NearMiss
-from hwabs_xla_cpu.fusion.views import View, counter, fixed
+from hwabs_xla_cpu.fusion.views import SLOT, View, counter, fixed
 from hwabs_xla_cpu.kernels.policies import Finish
 
 ROOTS = ("convert", "divide", "dot_general", "reduce", "select")
@@ -95,8 +95,8 @@ def sum_below(root: Node) -> Sum | None:
     if not total or total.size != root.size or not (slots := _slot_count(total)):
         return None
     extents = (*total.shape[:-1], slots, total.shape[-1])
-    found = _descend(root, View.in_order(root, extents, skip=len(extents) + SLOT))
-    whole = View.in_order(total, extents, skip=len(extents) + SLOT)
+    found = _descend(root, View.in_order(root, extents, skip=SLOT))
+    whole = View.in_order(total, extents, skip=SLOT)
     return found if found and found.total == whole else None
 
 

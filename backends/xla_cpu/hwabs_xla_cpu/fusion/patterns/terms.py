@@ -11,11 +11,9 @@ from hwabs_xla_cpu.fusion.formulas import Formula, Values, constant_of, formula_
 from hwabs_xla_cpu.fusion.graph import OPAQUE, Node
 from hwabs_xla_cpu.fusion.policies import Slot
 from hwabs_xla_cpu.fusion.rewriter import NearMiss
-from hwabs_xla_cpu.fusion.views import Affine, View, counter, fixed
+from hwabs_xla_cpu.fusion.views import COLUMN, SLOT, Affine, View, counter, fixed
 
-# The loops of every pattern are (*bags, slot, column). A table's view has its rows after these.
-SLOT, COLUMN = -2, -1
-MOST_GUARDS = 6
+_MOST_GUARDS = 6
 
 
 @attrs.frozen
@@ -58,7 +56,7 @@ class Gather:
 def guards_of(view: View) -> list[Guard]:
     """The guards around `view`, outermost first."""
     guards: list[Guard] = []
-    while len(guards) < MOST_GUARDS and (guard := _guard_at(before_widening(view))):
+    while len(guards) < _MOST_GUARDS and (guard := _guard_at(before_widening(view))):
         guards.append(guard)
         view = guard.inner
     return guards
