@@ -3,12 +3,14 @@
 import json
 import random
 import statistics
+import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 import attrs
 import click
+import psutil
 
 import hwabs
 from benchmarks import peers
@@ -27,6 +29,8 @@ GOALS = {
     "sparse_embedding": 2,
     "embedding_pooling": 3,
 }
+# Above this, a peer whose threads wait for each other can take fifty times as long.
+_MOST_CORES_LOST = 0.25
 _ROW = "{:<57} {:>8} {:>8} {:<13} {:>7} {:>13} {:>6}"
 
 
@@ -39,6 +43,7 @@ class Result:
     peers: dict[str, float]
     limits: dict[str, float]
     disagreeing: list[str]
+    disturbed: bool = False
 
     @property
     def ratio(self) -> float | None:
@@ -63,6 +68,7 @@ def measure(case: Case, peer_names: Iterable[str], *, seconds: float, limit: boo
 
         moves = limits.routes(case.op, arrays, as_tuple(expected)[0])
     del expected
+    began, used = time.perf_counter(), _others_cpu_seconds()
     timings = race({"hwabs": ours, **theirs, **moves}, seconds=seconds)
     return Result(
         case,
@@ -70,7 +76,14 @@ def measure(case: Case, peer_names: Iterable[str], *, seconds: float, limit: boo
         {name: timings[name].best for name in theirs},
         {name: timings[name].best for name in moves},
         disagreeing,
+        _others_cpu_seconds() - used > _MOST_CORES_LOST * (time.perf_counter() - began),
     )
+
+
+def _others_cpu_seconds() -> float:
+    """Since boot, in every process but this one, and in other guests of a virtual machine's host."""
+    spent = psutil.cpu_times()
+    return float(spent.user + spent.system + getattr(spent, "steal", 0) - time.process_time())
 
 
 def row(result: Result) -> str:
@@ -87,6 +100,8 @@ def row(result: Result) -> str:
     line = _ROW.format(str(result.case), ours, peer_time, peer, ratio, limit, share)
     if result.disagreeing:
         return f"{line}  DISAGREES with {', '.join(result.disagreeing)}"
+    if result.disturbed:
+        return f"{line}  disturbed"
     return f"{line}  SLOWER" if result.ratio and result.ratio < 1 else line
 
 
@@ -100,6 +115,8 @@ def summary(results: Sequence[Result]) -> Iterable[str]:
                 f"{op:<18} geometric mean {mean:6.2f}x, goal {goal:2}x; worst {min(ratios):5.2f}x; "
                 f"{slower} of {len(ratios)} slower than a peer: {verdict}"
             )
+    if disturbed := sum(result.disturbed for result in results):
+        yield f"Other processes disturbed {disturbed} cases, so do not rely on these figures."
 
 
 def _given_cases(ops: Sequence[str], dtypes: Sequence[str], sizes: Sequence[str]) -> list[Case]:

@@ -6,16 +6,15 @@ import click
 import numpy as np
 
 import hwabs
-from hwabs.allocation import check_fits_machine
-from hwabs.bench import Contestant, Timing, race, seconds_text
+from hwabs.bench import Timing, race, seconds_text
 from hwabs.cli import options
 from hwabs.cli.output import print_json, print_table, print_text
 from hwabs.conformance.authored import cases_of, inputs_of
-from hwabs.dtypes import is_float
 from hwabs.protocols import Array
 from hwabs.registry import REGISTRY
 from hwabs.selection import refusal
 from hwabs.targets import device_of, label
+from hwabs.trials import contestant, random_arrays
 
 Arrays = Sequence[Array | None]
 Entry = dict[str, Any]
@@ -94,10 +93,10 @@ def _inputs(
     op: hwabs.Op, sizes: Sequence[str], dtype: Any, target: hwabs.Target
 ) -> tuple[Arrays, dict[str, Any]]:
     """The arrays to time, and the attributes that go with them."""
-    rng = np.random.default_rng(0)
     if sizes := sizes or _USUAL_SIZES.get(op.name, ()):
         specs = options.argument_specs(op.name, sizes, dtype)
-        return [_random_array(op.name, spec, specs[0], rng) for spec in specs], {}
+        return random_arrays(op.name, specs), {}
+    rng = np.random.default_rng(0)
     quick = [case for case in cases_of(op, target, dtype, rng).values() if case.level == "quick"]
     if not quick:
         raise hwabs.UnsupportedError(f"{op.name} has no quick case in {dtype}; give a SIZE")
@@ -105,20 +104,6 @@ def _inputs(
     drawn = (inputs_of(case, form, dtype, rng) for case in ordinary or quick)
     largest = max(drawn, key=lambda inputs: sum(a.size for a in inputs.arrays if a is not None))
     return largest.arrays, dict(largest.attrs)
-
-
-def _random_array(
-    op: str, spec: hwabs.ArraySpec, first: hwabs.ArraySpec, rng: np.random.Generator
-) -> Array:
-    """Floats are positive, as variances must be, or else decays. Half of the ids are padding."""
-    check_fits_machine(spec, f"an argument of {op}")
-    values = rng.random(spec.shape, np.float32)
-    if is_float(spec.dtype):
-        values *= -0.1 if op == "segsum" else 1
-        return values.astype(spec.dtype, copy=False)
-    highest = min(first.shape[0], np.iinfo(spec.dtype).max) if spec.dtype.kind in "iu" else 0
-    ids = rng.integers(1, max(highest, 2), spec.shape)
-    return np.where(values < 0.5, 0, ids).astype(spec.dtype)
 
 
 def _time(
@@ -136,7 +121,7 @@ def _time(
     listed = {label(target): target for target in (baseline, *targets)}
     explained = {name: explain(target=target) for name, target in listed.items()}
     contestants = {
-        name: _contestant(op, arrays, attributes, target)
+        name: contestant(op, arrays, attributes, target)
         for name, target in listed.items()
         if explained[name].winner
     }
@@ -146,24 +131,6 @@ def _time(
         call | _outcome(target, explained[name], timings.get(name), timings[baseline.name])
         for name, target in listed.items()
     ]
-
-
-def _contestant(
-    op: str, arrays: Arrays, attributes: Mapping[str, Any], target: hwabs.Target
-) -> Contestant:
-    """The call as users make it: by the public function if there is one, and by name."""
-    function = getattr(hwabs, op) if op in _USUAL_SIZES else partial(hwabs.dispatch, op)
-    named = target.name if hwabs.get_target(target.name) is target else target
-    if (device := device_of(target)) is None:
-        return Contestant(partial(function, *arrays, target=named, **attributes))
-    placed = [None if array is None else _place(device, array) for array in arrays]
-    return Contestant(partial(function, *placed, target=named, **attributes), device.wait)
-
-
-def _place(device: hwabs.Device, array: Array) -> Any:
-    placed = device.allocate(hwabs.ArraySpec.of(array))
-    device.copy_in(placed, array)
-    return placed
 
 
 def _outcome(
