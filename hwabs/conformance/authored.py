@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hwabs.binding import Form
-from hwabs.conformance.inputs import Inputs
+from hwabs.conformance.inputs import Inputs, first_float
 from hwabs.errors import PluginError
 from hwabs.ops.case import Case
 from hwabs.protocols import Op, Target
@@ -48,7 +48,7 @@ def inputs_of(case: Case, form: Form, dtype: np.dtype[Any], rng: Generator) -> I
         given = case.arrays(rng) if callable(case.arrays) else case.arrays
     bound, _ = form.bind(tuple(given) if isinstance(given, tuple | list) else (given,), case.attrs)
     arrays = [None if array is None else np.asarray(array) for array in bound]
-    if arrays[0] is not None and arrays[0].dtype == np.float64 != dtype:
+    if first_float(arrays) == "float64":
         # The author has left them as NumPy's generators make them.
         arrays = [a.astype(dtype) if a is not None and a.dtype == np.float64 else a for a in arrays]
     return Inputs(tuple(arrays), {k: v for k, v in case.attrs.items() if k in form.defaults})

@@ -13,11 +13,11 @@ from numpy.random import Generator, default_rng
 from hwabs.binding import Specs
 from hwabs.conformance.authored import cases_of, inputs_of
 from hwabs.conformance.groups import Group
-from hwabs.conformance.inputs import Inputs, is_valid
+from hwabs.conformance.inputs import Inputs, first_float, is_valid
 from hwabs.conformance.resizing import Lengths, Resized, Resizer, resize
 from hwabs.conformance.saved import load_case
 from hwabs.conformance.staging import layouts_for
-from hwabs.dtypes import as_dtype, is_float
+from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.explanation import Explanation
 from hwabs.kernels import Kernel
@@ -89,9 +89,10 @@ class Catalogue:
 
     def _kernels(self, name: str, inputs: Inputs) -> list[Kernel] | str:
         """Those that take this dtype, or the reason why there are none."""
-        first = np.asarray(inputs.arrays[0]).dtype
-        if is_float(first) and first != self.dtype:
-            return f"the op's cases are {first}"
+        # An op with no floats would repeat itself in each dtype.
+        filed = first_float(inputs.arrays) or "float32"
+        if filed != self.group.dtype:
+            return f"the op's cases are {filed}"
         try:
             verdicts = self.explain(inputs).verdicts
         except ArgumentError as error:

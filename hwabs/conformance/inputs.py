@@ -1,6 +1,6 @@
 """The inputs of one case, and the axes along which they can be resized."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 from attrs import evolve, frozen
 
 from hwabs.binding import Form, Request, Specs
+from hwabs.dtypes import is_float, name_of
 from hwabs.ops.base import run_reference
 from hwabs.protocols import Array
 from hwabs.routing import specs_of
+from hwabs.specs import ArraySpec
 
 Arrays = tuple[Array | None, ...]
 Axis = Mapping[int, tuple[int, ...]]  # by array, the dimensions that must have one length
@@ -40,6 +42,11 @@ class Inputs:
 
         fresh = self.fresh and tuple(taken(self.fresh))
         return evolve(self, arrays=tuple(taken(self.arrays)), fresh=fresh)
+
+
+def first_float(arrays: Iterable[Array | ArraySpec | None]) -> str | None:
+    """The dtype of the first float array, which is the dtype that a case is filed under."""
+    return next((name_of(a.dtype) for a in arrays if a is not None and is_float(a.dtype)), None)
 
 
 def reference_arguments(request: Request, arrays: Arrays) -> Arrays:

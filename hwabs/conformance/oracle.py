@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hwabs.binding import Request
-from hwabs.conformance.inputs import Arrays, reference_arguments
+from hwabs.conformance.inputs import Arrays, first_float, reference_arguments
 from hwabs.dtypes import is_float
 from hwabs.errors import PluginError
 from hwabs.ops.base import as_tuple, in_float64, run_reference
@@ -30,10 +30,7 @@ def expect(request: Request, arrays: Arrays) -> list[Expectation]:
         if shapes != promised:
             raise PluginError(f"its reference gives shapes {shapes}, but outputs gives {promised}")
         if bound := getattr(op, "bound", None):
-            floats = (
-                s.dtype for s in (*request.specs, *request.outputs) if s and is_float(s.dtype)
-            )
-            precision = Precision.of(next(floats, "float64"))
+            precision = Precision.of(first_float((*request.specs, *request.outputs)) or "float64")
             allowed = as_tuple(bound(results, precision, *wide, **attrs))
         else:
             allowed = tuple(_default_bounds(request, wide, values))

@@ -107,3 +107,17 @@ def test_each_form_of_case():
 def test_a_faulty_op_is_told_so(members, message):
     register(**members)
     assert message in quick().failures[0].message
+
+
+def test_an_op_whose_first_array_is_not_a_float():
+    def run(target, ids, weights, *, out):
+        out[...] = weights * (ids % 3)
+
+    register(
+        run,
+        dtypes={"weights": "float16"},
+        reference=lambda self, ids, weights: weights * (ids % 3),
+        outputs=lambda self, ids, weights: weights,
+        cases=lambda self, target, dtype, rng: {"a": (rng.integers(9, size=8), rng.normal(size=8))},
+    )
+    assert {result.dtype for result in quick().results if result.status == "passed"} == {"float16"}

@@ -14,6 +14,8 @@ KINDS = {
     "vector_store_past_the_end": "out of bounds",
     "write_before_the_start": "out of bounds",
     "accumulates_into_output": "reads output",
+    "accumulates_where_output_is_a_number": "reads output",
+    "ids_clamped_in_place": "input modified",
     "input_used_as_scratch": "input modified",
     "cached_by_address": "stale",
     "cached_by_x_alone": "stale",
