@@ -111,7 +111,8 @@ def shapes() -> Iterator[Figure]:
 
     x, scale, bias = Case("layer_norm", (256, 768)).arrays()
     for count in (64, 40_000):
-        sizes = [(1 + n % 64, 768 - n // 64) for n in range(count)]
+        widths = np.random.default_rng(0).permutation(np.arange(144, 769)).tolist()
+        sizes = [(1 + n % 64, widths[n // 64]) for n in range(count)]
         calls = [(x.ravel()[: r * w].reshape(r, w), scale[:w], bias[:w]) for r, w in sizes]
         tensors = [tuple(map(torch.from_numpy, call)) for call in calls]
         ours = partial(_next_calls, hwabs.layer_norm, itertools.cycle(calls))

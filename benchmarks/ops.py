@@ -81,7 +81,7 @@ def measure(case: Case, peer_names: Iterable[str], *, seconds: float, limit: boo
 
 
 def _others_cpu_seconds() -> float:
-    """Since boot, in every process but this one, and in other guests of a virtual machine's host."""
+    """Since boot: in every other process, and in the other guests of a shared host."""
     spent = psutil.cpu_times()
     return float(spent.user + spent.system + getattr(spent, "steal", 0) - time.process_time())
 

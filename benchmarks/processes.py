@@ -12,6 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import attrs
+import numpy as np
 import psutil
 
 import hwabs
@@ -60,8 +61,11 @@ def first_call() -> Iterator[Figure]:
     """A whole process that makes one call."""
     for op in OPS:
         with tempfile.TemporaryDirectory() as cache:
-            run = _python("-c", _FIRST_CALL % {"op": op}, NUMBA_CACHE_DIR=cache)
-            yield Figure(f"{op}, empty compile cache", _once(run), most=3)
+            run = _python("-c", _FIRST_CALL % {"op": op}, HWABS_CACHE_DIR=cache)
+            cold = _once(run)
+            if not any(Path(cache).iterdir()):
+                raise RuntimeError(f"{op} cached nothing in {cache}, so its start was not cold")
+            yield Figure(f"{op}, empty compile cache", cold, most=3)
             yield Figure(f"{op}, warm compile cache", min(_once(run), _once(run)), most=0.7)
 
 
@@ -74,7 +78,10 @@ def conform() -> Iterator[Figure]:
 
 
 def scaling() -> Iterator[Figure]:
-    """Time and memory at ten times the size. Both sizes are too large for any cache."""
+    """Time and memory at ten times the size. A plain copy shows what this machine adds."""
+    whole = np.ones((163840, 768), np.float32)
+    yield timed_pair("numpy.copy 163840x768", whole.copy, "a tenth of it", whole[:16384].copy)
+    del whole
     for op in OPS:
         shape = (4096, 50, 64) if op in BAGS else (200, 256) if op == "segsum" else (16384, 768)
         usual = Case(op, shape)
