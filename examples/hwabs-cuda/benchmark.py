@@ -60,7 +60,7 @@ class Bench:
         checked = [partial(function, *arrays, target=self.target), *peers.values()]
         agreed = all(agree(expected, call(), case.dtype) for call in checked)
 
-        best = self.best({"hwabs": partial(function, *placed), **peers})
+        best = self.best({"hwabs": partial(function, *placed, target=self.target.name), **peers})
         share = bytes_moved(case.op, arrays, as_tuple(expected)[0]) / best["hwabs"] / bandwidth
         speed_up = best["compiled"] / best["hwabs"]
         met = speed_up >= _LEAST_SPEED_UP.get(case.op, 1)

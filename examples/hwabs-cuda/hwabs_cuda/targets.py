@@ -18,7 +18,7 @@ class TritonTarget(hwabs.Target, Protocol):
     def device(self) -> TorchDevice: ...
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)  # hwabs notes a variant's base on it, to print `cuda(card=1)`
 class CudaTarget:
     """One card. The geometry is properties, so the card is asked only by those who need it."""
 
@@ -45,11 +45,6 @@ class CudaTarget:
     @property
     def device(self) -> CudaDevice:
         return CudaDevice(self.card)
-
-    @property
-    def base(self) -> "CudaTarget":
-        """hwabs prints what differs from this: `cuda(card=1)`."""
-        return CudaTarget(self.name)
 
     def unavailable(self) -> str | None:
         card = driver.describe(self.card)
