@@ -5,7 +5,7 @@ from numba.core import types
 
 from hwabs.simd import machine
 from hwabs.simd.tasks import call_address
-from hwabs.simd.values import I32, I64, Code, Value, primitive
+from hwabs.simd.values import I64, Code, Value, primitive
 
 
 @primitive
@@ -47,13 +47,3 @@ def call(code: Code, function: Value, *words: Value) -> Value:
     if isinstance(function.type, types.StringLiteral):
         return Value(types.int64, code.call(function.type.literal_value, I64, *arguments))
     return Value(types.int64, call_address(code, code.index(function), *arguments))
-
-
-@primitive
-def float_mode(code: Code, words: Value, action: Value) -> None:
-    """ "get" or "set" the thread's rounding and flush-to-zero mode, kept at `words`."""
-    getting = action.type.literal_value == "get"
-    if machine.is_x86():
-        code.call(f"llvm.x86.sse.{'st' if getting else 'ld'}mxcsr", ir.VoidType(), words.ir)
-    else:
-        code.call("fegetenv" if getting else "fesetenv", I32, words.ir)

@@ -2,10 +2,9 @@
 
 import contextlib
 import itertools
-import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache as once
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -16,6 +15,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from hwabs.errors import ArgumentError
+from hwabs.forking import no_fork
 from hwabs.simd import cache, machine
 
 Source: TypeAlias = str | Callable[..., Any]
@@ -24,15 +24,20 @@ ENTRY_SYMBOL = "hwabs_entry"
 POOL_SYMBOL = "hwabs_pool"
 ARRAY_TYPE_SYMBOL = "hwabs_array_type"
 
-# Held across `fork`, so that a child never inherits a compiler or linker that is half-way through.
-LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+_lock = threading.RLock()
 _library_numbers = itertools.count()
+
+
+@contextlib.contextmanager
+def exclusive() -> Iterator[None]:
+    """One thread at a time compiles or links, and no child is forked half-way through that."""
+    with no_fork, _lock:
+        yield
 
 
 def load(form: str, source: Source, details: tuple[Any, ...], symbols: Mapping[str, int]) -> int:
     """The address of `source` as a "native" or a "callback". The code is never unloaded."""
-    with LOCK:
+    with exclusive():
         builder = llvm.JITLibraryBuilder().add_object_img(_object_code(form, source, details))
         builder.add_current_process().export_symbol(ENTRY_SYMBOL)
         for name, address in symbols.items():

@@ -40,7 +40,7 @@ class Native:
         """The kernel's assembly, compiled afresh."""
         from hwabs.simd import entries, machine
 
-        with linker.LOCK:
+        with linker.exclusive():
             module = entries.build("native", linker.resolve(self.source), self.kinds).module
             return str(machine.target_machine().emit_assembly(module))
 

@@ -26,6 +26,10 @@ def is_x86() -> bool:
     return processor()[0].startswith("x86_64")
 
 
+def is_arm() -> bool:
+    return processor()[0].startswith(("aarch64", "arm64"))
+
+
 def target_machine(name: str | None = None) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -30,6 +30,7 @@ from hwabs.simd.values import (
 from hwabs.simd.vectors import convert
 
 _VOID = ir.VoidType()
+_MASK = ir.VectorType(ir.IntType(1), LANES)
 
 
 def _advance(code: Code, start: Value, offset: Value) -> Value:
@@ -107,8 +108,8 @@ def first_lanes(code: Code, count: Value) -> Value:
     """`first_lanes(count)`: a mask that is true in those lanes."""
     limit = code.intrinsic("smin", I64, code.index(count), I64(LANES))
     limit = code.builder.trunc(code.intrinsic("smax", I64, limit, I64(0)), I32)
-    lanes = ir.VectorType(I32, LANES)(list(range(LANES)))
-    mask = code.builder.icmp_signed("<", lanes, code.spread(limit))
+    bits = code.builder.sub(code.builder.shl(I32(1), limit), I32(1))
+    mask = code.builder.bitcast(code.builder.trunc(bits, ir.IntType(LANES)), _MASK)
     return Value(VectorType(types.boolean), mask)
 
 

@@ -13,6 +13,7 @@ from hwabs.simd import atomics, threads
 from hwabs.simd.atomics import call
 from hwabs.simd.compiler import function
 from hwabs.simd.memory import address, pointer
+from hwabs.simd.modes import float_mode, set_float_mode
 from hwabs.simd.tasks import BYTES_PER_THREAD
 from hwabs.simd.threads import BLOCK, BUSY, CURSOR, END, SEATS, STATE, WAKE_LOCK, WORKERS
 from hwabs.simd.values import Pointer
@@ -49,7 +50,7 @@ def _share(pool_at: int, task: int, frame: int, items: int, work: int, max_threa
     chunks = work // BYTES_PER_THREAD
     chunks = chunks if chunks < count * CHUNKS_PER_THREAD else count * CHUNKS_PER_THREAD
     pool[threads.CHUNK] = (items + chunks - 1) // chunks
-    atomics.float_mode(pool + threads.FLOAT_MODE, "get")
+    pool[threads.FLOAT_MODE] = float_mode()
     for index in range(count):
         pool[SEATS + index * BLOCK + CURSOR] = items * index // count
         pool[SEATS + index * BLOCK + END] = items * (index + 1) // count
@@ -79,7 +80,7 @@ def _serve(seat_at: int) -> None:
             call("PyThread_acquire_lock", seat[WAKE_LOCK], 1)
         elif atomics.change(seat, STATE, OFFERED, WORKING):
             # Results must not depend on which thread computes them.
-            atomics.float_mode(pool + threads.FLOAT_MODE, "set")
+            set_float_mode(pool[threads.FLOAT_MODE])
             _work(pool, index)
             atomics.update(seat, STATE, "xchg", IDLE)  # which also drains streaming stores
 

@@ -45,22 +45,22 @@ def row_moments(row: Pointer, width: int) -> tuple[float, float]:
 @function
 def group_moments(x: Pointer, width: int, rows: int) -> tuple[Vector, Vector]:
     """`row_moments` of up to 16 consecutive rows, one to a lane: the same values, sooner."""
-    shift = full(0, x)
-    shifts, sums, squares = stack(shift, LANES), stack(shift, _SQUARE), stack(shift, _SQUARE)
-    for row in range(rows, LANES):
-        store(sums, row * LANES, 0)
-        store(squares, row * LANES, 0)
-    second = False
-    while True:
-        store(shifts, 0, shift)
-        for row in range(rows):
-            row_sums, row_squares = _shifted_sums(x + row * width, width, shifts[row])
-            store(sums, row * LANES, row_sums)
-            store(squares, row * LANES, row_squares)
-        means, variances, shift, again = _moments(totals(sums), totals(squares), width, shift)
-        if second or count(again) == 0:
-            return means, variances
-        second = True
+    means, variances, shifts, again = _group_pass(x, width, rows, full(0, x), False)
+    if count(again) > 0:
+        means, variances, _, _ = _group_pass(x, width, rows, shifts, True)
+    return means, variances
+
+
+@function
+def _group_pass(x: Pointer, width: int, rows: int, shifts: Vector, shifted: bool) -> Any:
+    by_row, sums, squares = spill(shifts), stack(shifts, _SQUARE), stack(shifts, _SQUARE)
+    for row in range(rows):
+        shift = by_row[row] if shifted else convert(0, shifts)
+        row_sums, row_squares = _shifted_sums(x + row * width, width, shift)
+        store(sums, row * LANES, row_sums)
+        store(squares, row * LANES, row_squares)
+    used = first_lanes(rows)
+    return _moments(where(used, totals(sums), 0), where(used, totals(squares), 0), width, shifts)
 
 
 @function
@@ -114,7 +114,7 @@ def normalize_row(
 ) -> None:
     """`out = (row - mean) * inv_std * scale + bias`. Each pointer may have its own float dtype."""
     centre, inverse, residual = _split(mean, inv_std, full(0, row))
-    write_row(out, width, _normalized, (row, scale, bias, centre, inverse, residual, width))
+    write_row(out, width, _normalized, (row, scale, bias, centre, inverse, residual, 0))
 
 
 @function
@@ -123,18 +123,22 @@ def normalize_group(
     scale: Pointer,
     bias: Pointer,
     out: Pointer,
-    width: int,
-    rows: int,
+    shape: tuple[int, int, int],
     means: Vector,
     inv_stds: Vector,
     streaming: bool,
 ) -> None:
-    """`normalize_row` of up to 16 consecutive rows, fetching the next group meanwhile."""
+    """`normalize_row` of up to 16 rows. `shape` is their number, their width and their stride.
+
+    `streaming` is for arrays larger than the caches: it also fetches the next group meanwhile.
+    """
+    rows, width, stride = shape
     centre, inverse, residual = _split(means, inv_stds, full(0, x))
     centres, inverses, residuals = spill(centre), spill(inverse), spill(residual)
+    ahead = rows * stride if streaming else 0
     for row in range(rows):
-        at = row * width
-        operands = x + at, scale, bias, centres[row], inverses[row], residuals[row], rows * width
+        at = row * stride
+        operands = x + at, scale, bias, centres[row], inverses[row], residuals[row], ahead
         write_row(out + at, width, _normalized, operands, streaming)
 
 
@@ -150,7 +154,8 @@ def _split(mean: Any, inv_std: Any, like: Vector) -> tuple[Any, Any, Any]:
 @function
 def _normalized(operands: Any, start: int, count: int) -> Vector:
     row, scale, bias, centre, inv_std, residual, ahead = operands
-    prefetch(row, start + ahead)
+    if ahead != 0:
+        prefetch(row, start + ahead)
     standard = fma(load(row, start, count) - centre, inv_std, residual)
     gain = convert(load(scale, start, count), standard)
     return fma(standard, gain, convert(load(bias, start, count), standard))

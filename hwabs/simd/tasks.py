@@ -61,7 +61,8 @@ def _define_task(
     module = caller.builder.module
     task = ir.Function(module, ir.FunctionType(I64, [I64] * 3), module.get_unique_name("task"))
     task.linkage = "internal"
-    task.attributes.add("noinline")
+    # llvmlite's own `add` does not know the second, which keeps short loops from calling memset.
+    set.update(task.attributes, ["noinline", '"no-builtins"'])
     builder = ir.IRBuilder(task.append_basic_block())
     frame = builder.inttoptr(task.args[0], frame_type)
     fields = (cgutils.gep(builder, frame, 0, field) for field in range(len(arguments) + 1))

@@ -40,7 +40,7 @@ def set_num_threads(count: int | None) -> None:
 
 
 def pool_address() -> int:
-    with linker.LOCK:
+    with linker.exclusive():
         pool = _pool()
         if not pool[SHARE]:
             pool[SERVE] = linker.load("callback", "hwabs.simd.pool:serve", (), {})
@@ -59,7 +59,7 @@ def _default_count() -> int:
 
 
 def _pool() -> ctypes.Array[ctypes.c_int64]:
-    with linker.LOCK:
+    with linker.exclusive():
         return _new_pool()
 
 

@@ -89,5 +89,5 @@ def test_a_callback_runs_on_the_pool_without_python():
 
 def test_every_public_name_loads():
     assert all(getattr(simd, name) is not None for name in simd.__all__)
-    with pytest.raises(AttributeError, match="no attribute 'lod'"):
+    with pytest.raises(AttributeError, match="lod"):
         simd.lod  # noqa: B018

@@ -14,32 +14,41 @@ from hwabs_xla_cpu.kernels import policies
 
 Launch: TypeAlias = Callable[..., None]
 
-_KERNELS = "hwabs_xla_cpu.kernels"
+_LAYER_NORM = "hwabs_xla_cpu.kernels.norms:layer_norm_groups"
+_NORMALIZE = "hwabs_xla_cpu.kernels.norms:normalize_groups"
+_SEGSUM = "hwabs_xla_cpu.kernels.segsum:segsum_bands"
+_LOOK_UP = "hwabs_xla_cpu.kernels.embeddings:sparse_embedding_rows"
+_POOL = "hwabs_xla_cpu.kernels.embeddings:pooling_bags"
+
 _fixed, _strided = lru_cache(None, typed=True)(simd.Fixed), cache(simd.Strided)
 
 
 def layer_norm(target: Target, x: ArraySpec, *weights: ArraySpec, eps: float) -> Launch:
-    return _norm(target, "layer_norm_groups", x, eps, *weights, x)
+    return _norm(target, _LAYER_NORM, x, eps, (*weights, x))
 
 
 def norm_ce(target: Target, x: ArraySpec, *weights: ArraySpec, eps: float) -> Launch:
-    return _norm(target, "layer_norm_groups", x, eps, *weights, x, x, x)
+    return _norm(target, _LAYER_NORM, x, eps, (*weights, x, x, x))
 
 
 def normalize(
     target: Target, x: ArraySpec, mean: ArraySpec, *others: ArraySpec, eps: float
 ) -> Launch:
-    return _norm(target, "normalize_groups", x, eps, mean, *others, x, mean)
+    return _norm(target, _NORMALIZE, x, eps, (mean, *others, x, mean))
 
 
-def _norm(target: Target, name: str, x: ArraySpec, eps: float, *others: ArraySpec) -> Launch:
-    width, rows = x.shape[-1], prod(x.shape[:-1])
-    form = _row_form(min(width // simd.LANES, policies.LONG_ROW), policies.streams(x.nbytes))
-    dtypes = [spec.dtype for spec in others]
-    run = simd.native(f"{_KERNELS}.norms:{name}", form, int, int, int, float, x.dtype, *dtypes)
-    group = policies.group_rows(width * x.dtype.itemsize)
-    group_bytes = group * 2 * max(width, simd.LANES) * _working_bytes(x)
-    return _bind(target, run, -(-rows // group), group_bytes, group, rows, width, float(eps))
+def _norm(
+    target: Target, kernel: str, x: ArraySpec, eps: float, others: tuple[ArraySpec, ...]
+) -> Launch:
+    width, rows, size = x.shape[-1], prod(x.shape[:-1]), _working_bytes(x)
+    form = _row_form(min(width // simd.LANES, policies.LONG_ROW), policies.streams(2 * x.nbytes))
+    run = simd.native(kernel, form, int, int, int, float, x.dtype, *[spec.dtype for spec in others])
+    if kernel == _NORMALIZE:
+        group, parts = simd.LANES, -(-width // policies.PART_WIDTH)
+    else:
+        group, parts = policies.group_rows(rows, width, x.dtype.itemsize, target.tiles), 1
+    item_bytes = 2 * min(group, rows) * max(width // parts, simd.LANES) * size
+    return _bind(target, run, -(-rows // group) * parts, item_bytes, group, rows, width, float(eps))
 
 
 @cache
@@ -50,7 +59,7 @@ def _row_form(vectors: int, streaming: bool) -> simd.Fixed:
 def segsum(target: Target, x: ArraySpec) -> Launch:
     length = x.shape[-1]
     streaming = _fixed(policies.streams(x.nbytes * length))
-    run = simd.native(f"{_KERNELS}.segsum:segsum_bands", streaming, int, x.dtype, x.dtype)
+    run = simd.native(_SEGSUM, streaming, int, x.dtype, x.dtype)
     bands = x.size // length * -(-length // simd.LANES)
     # A band's exponentials cost about as much as writing 64 more columns.
     band_bytes = min(length, simd.LANES) * (length + 64) * _working_bytes(x)
@@ -60,7 +69,7 @@ def segsum(target: Target, x: ArraySpec) -> Launch:
 def sparse_embedding(target: Target, table: ArraySpec, ids: ArraySpec) -> Launch:
     row_bytes = table.shape[1] * table.dtype.itemsize
     run = simd.native(
-        f"{_KERNELS}.embeddings:sparse_embedding_rows",
+        _LOOK_UP,
         *(_fixed(policies.piece_bytes(row_bytes)), _fixed(policies.streams(ids.size * row_bytes))),
         *(_strided(table.dtype), ids.dtype, table.dtype),
     )
@@ -82,7 +91,7 @@ def _pool(
 ) -> Launch:
     width, slots = source.shape[-1], ids.shape[-1]
     run = simd.native(
-        f"{_KERNELS}.embeddings:pooling_bags",
+        _POOL,
         *(_fixed(dense), _fixed(policies.block_vectors(width)), int, int, int, int),
         *(_strided(source.dtype), ids.dtype, source.dtype),
     )

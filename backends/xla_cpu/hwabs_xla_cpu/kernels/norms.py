@@ -3,9 +3,21 @@
 A group's rows take a lane each, so that they share their square root and division.
 """
 
+from typing import Any, NamedTuple
+
 from hwabs import simd
-from hwabs.simd import LANES, Pointer
-from hwabs_xla_cpu.kernels.policies import LONG_ROW, RowForm
+from hwabs.simd import LANES, Pointer, Vector
+from hwabs_xla_cpu.kernels.policies import LONG_ROW, PART_WIDTH, RowForm
+
+_BOTH_COPIES = 2 * PART_WIDTH
+
+
+class _Weights(NamedTuple):
+    """Rows read a copy of one part at a time: aligned, already widened, and in the nearest cache."""
+
+    scale: Any
+    bias: Any
+    copies: Any
 
 
 @simd.function
@@ -26,6 +38,7 @@ def layer_norm_groups(
 ) -> None:
     """With `mean` and `inv_std` this is norm_ce."""
     width = _known(width, form)
+    weights = _Weights(scale, bias, simd.stack(simd.full(0, x), _BOTH_COPIES))
     for index in range(start, stop):
         first = index * group
         count, at = min(rows - first, group), first * width
@@ -34,9 +47,10 @@ def layer_norm_groups(
         if mean is not None:
             simd.store(mean, first, means, count)
             simd.store(inv_std, first, inverses, count)
-        simd.normalize_group(
-            x + at, scale, bias, y + at, width, count, means, inverses, form.streaming
-        )
+        for left in range(0, width, PART_WIDTH):
+            if index == start or width > PART_WIDTH:
+                _copy(weights, left, width)
+            _normalize(x + at, weights, y + at, count, left, width, means, inverses, form)
 
 
 @simd.function
@@ -56,19 +70,48 @@ def normalize_groups(
     y: Pointer,
     inv_std: Pointer,
 ) -> None:
+    """An item is up to PART_WIDTH columns of a group, so even one row can go to many threads."""
     width = _known(width, form)
+    weights = _Weights(scale, bias, simd.stack(simd.full(0, x), _BOTH_COPIES))
+    parts = (width + PART_WIDTH - 1) // PART_WIDTH
     for index in range(start, stop):
-        first = index * group
+        first, left = index // parts * group, index % parts * PART_WIDTH
         count, at = min(rows - first, group), first * width
         means = simd.convert(simd.load(mean, first, count), "float64")
         inverses = 1 / simd.sqrt(simd.convert(simd.load(variance, first, count), "float64") + eps)
-        simd.store(inv_std, first, inverses, count)
-        simd.normalize_group(
-            x + at, scale, bias, y + at, width, count, means, inverses, form.streaming
-        )
+        if left == 0:
+            simd.store(inv_std, first, inverses, count)
+        if index == start or parts > 1:
+            _copy(weights, left, width)
+        _normalize(x + at, weights, y + at, count, left, width, means, inverses, form)
 
 
 @simd.function
 def _known(width: int, form: RowForm) -> int:
     """The same width, in a form that shows the compiler how many vectors a short row has."""
     return width if form.vectors == LONG_ROW else form.vectors * LANES | width & (LANES - 1)
+
+
+@simd.function
+def _copy(weights: _Weights, left: int, width: int) -> None:
+    columns = min(width - left, PART_WIDTH)
+    simd.write_row(weights.copies, columns, simd.load, weights.scale + left)
+    simd.write_row(weights.copies + PART_WIDTH, columns, simd.load, weights.bias + left)
+
+
+@simd.function
+def _normalize(
+    x: Pointer,
+    weights: _Weights,
+    y: Pointer,
+    rows: int,
+    left: int,
+    width: int,
+    means: Vector,
+    inv_stds: Vector,
+    form: RowForm,
+) -> None:
+    """One part of a group, whose weights have been copied."""
+    scale, bias = weights.copies, weights.copies + PART_WIDTH
+    shape = rows, min(width - left, PART_WIDTH), width
+    simd.normalize_group(x + left, scale, bias, y + left, shape, means, inv_stds, form.streaming)

@@ -10,9 +10,13 @@ from hwabs import simd
 
 # Rows of this many vectors or more share one compilation.
 LONG_ROW = 5
+# Columns normalised at a time.
+PART_WIDTH = 1024
 MAX_BLOCK_VECTORS = 8
 LINE_BYTES = 64
-_GROUP_BYTES = 16 << 10
+# Rows of this many bytes or more are copied by a loop.
+LONG_COPY = 2 * LINE_BYTES
+_NEAR_BYTES, _FAR_BYTES = 16 << 10, 128 << 10
 # A result this large will have left the caches before anything reads it.
 _STREAM_FROM = 32 << 20
 
@@ -87,9 +91,12 @@ def kept_range(dtype: np.dtype[Any], low: int | None, high: int | None) -> tuple
     return (low + 2**63) % 2**64 - 2**63, (high + 2**63) % 2**64 - 2**63
 
 
-def group_rows(row_bytes: int) -> int:
-    """Rows to normalise at a time: few enough to be still in the cache when they are read again."""
-    return min(max(_GROUP_BYTES // row_bytes, 1), simd.LANES)
+def group_rows(rows: int, width: int, itemsize: int, threads: int) -> int:
+    """Rows to normalise at a time: few enough to be still in a cache when they are read again."""
+    if width <= PART_WIDTH:
+        return min(max(_NEAR_BYTES // (width * itemsize), 1), simd.LANES)
+    # Wider rows share each part's weights, as far as that leaves every thread some work.
+    return min(max(_FAR_BYTES // (width * itemsize), 2), simd.LANES, max(rows // threads, 1))
 
 
 def block_vectors(width: int) -> int:
@@ -103,8 +110,8 @@ def block_vectors(width: int) -> int:
 
 
 def piece_bytes(row_bytes: int) -> int:
-    """The largest power of two, up to a cache line, that a looked-up row can be copied in."""
-    return min(1 << max(row_bytes.bit_length() - 1, 0), LINE_BYTES)
+    """The largest power of two, up to LONG_COPY, that fits in a row to look up."""
+    return min(1 << max(row_bytes.bit_length() - 1, 0), LONG_COPY)
 
 
 def look_up_bytes(row_bytes: int) -> int:

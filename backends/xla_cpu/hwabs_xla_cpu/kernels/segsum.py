@@ -7,16 +7,15 @@ Sums are float64 and only ever add terms of their own segment: none is a differe
 
 from typing import Any
 
-import numpy as np
-
 from hwabs import simd
 from hwabs.simd import LANES, Pointer, Vector
 
 # Columns whose factors are held at once.
 _PANEL = 2048
+_WINDOW = 256
+_TWO_VECTORS = 2 * LANES
 # Within these, exp neither overflows nor underflows in float32, and in float64.
 _RANGE_32, _RANGE_64 = 87.0, 708.0
-_TINY_32, _TINY_64 = (float(np.finfo(name).smallest_normal) for name in ("float32", "float64"))
 
 
 @simd.function
@@ -24,36 +23,61 @@ def segsum_bands(
     start: int, stop: int, streaming: bool, length: int, x: Pointer, out: Pointer
 ) -> None:
     bands = (length + LANES - 1) // LANES
-    sequence, top = start // bands, start % bands * LANES
-    for _ in range(start, stop):
+    top = start % bands * LANES
+    at, end = start // bands * length + top, stop // bands * length + stop % bands * LANES
+    # exp(x) for the steps from `window` on. Made in bulk, the exponentials overlap in time.
+    growths, window = simd.stack("float64", _WINDOW), at - _WINDOW
+    one_hot = simd.stack("float64", _TWO_VECTORS)
+    simd.store(one_hot, 0, 0)
+    simd.store(one_hot, LANES, simd.lanes() == 0)
+    # Decays end in subnormal numbers, which can be a hundred times slower.
+    mode = simd.flush_subnormals()
+    while at < end:
         rows = min(length - top, LANES)
-        steps, band = x + sequence * length, out + (sequence * length + top) * length
+        if simd.itemsize(x) < 8 and at + rows > window + _WINDOW:
+            window = at
+            simd.write_row(growths, min(end - at, _WINDOW), _growth, x + at)
+        band = out + at * length
         if top > 0:
-            _left(steps, top, rows, band, length, streaming)
-        _right(steps + top, rows, band + top, length, length - top, streaming)
-        top += LANES
-        if top >= length:
-            sequence, top = sequence + 1, 0
+            _left(x + (at - top), top, rows, band, length, streaming)
+        _right(
+            x + at,
+            growths + (at - window),
+            one_hot,
+            rows,
+            band + top,
+            length,
+            length - top,
+            streaming,
+        )
+        at, top = at + rows, top + rows if top + rows < length else 0
+    simd.set_float_mode(mode)
 
 
 @simd.function
 def _right(
-    steps: Pointer, rows: int, tile: Pointer, length: int, columns: int, streaming: bool
+    steps: Pointer,
+    growths: Pointer,
+    one_hot: Pointer,
+    rows: int,
+    tile: Pointer,
+    length: int,
+    columns: int,
+    streaming: bool,
 ) -> None:
     """The tile on the diagonal, and the zeros beyond it."""
-    terms = simd.convert(simd.load(steps, 0, rows), "float64")
     # Running products in float64 spare an exponential for each row. They are good enough for
     # any narrower result, provided that they cannot leave float64's range on the way.
+    terms = simd.load(steps, 0, rows)
     mild = (terms < _RANGE_64 / LANES) & (terms > -_RANGE_64 / LANES)
     multiplying = simd.itemsize(steps) < 8 and simd.count(mild) == LANES
-    factors = simd.spill(simd.exp(terms) if multiplying else terms)
     running = simd.full(0, "float64")
     for row in range(rows):
         if multiplying:
-            running = simd.where(simd.lanes() == row, 1, running * factors[row])
-            decays = _working(simd.where(running < _TINY_32, 0, running), steps)
+            running = simd.fma(running, growths[row], simd.load(one_hot, LANES - row))
+            decays = _working(running, steps)
         else:
-            running = simd.where(simd.lanes() < row, running + factors[row], running)
+            running = simd.where(simd.lanes() < row, running + steps[row], running)
             decays = simd.where(simd.lanes() <= row, simd.exp(_working(running, steps)), 0)
         if streaming:
             simd.write_row(tile + row * length, columns, _then_zeros, simd.spill(decays), True)
@@ -65,15 +89,10 @@ def _right(
 @simd.function
 def _left(steps: Pointer, top: int, rows: int, band: Pointer, length: int, streaming: bool) -> None:
     """The columns before `top`, a panel at a time from right to left."""
-    wide = simd.itemsize(steps) == 8
-    limit, tiny = (_RANGE_64, _TINY_64) if wide else (_RANGE_32, _TINY_32)
+    limit = _RANGE_64 if simd.itemsize(steps) == 8 else _RANGE_32
     sums = simd.running_total(simd.convert(simd.load(steps, top, rows), "float64"), "up")
     factors = simd.exp(_working(sums, steps))
-    row_sums, row_factors, floors = (
-        simd.spill(sums),
-        simd.spill(factors),
-        simd.spill(tiny / factors),
-    )
+    row_sums, row_factors = simd.spill(sums), simd.spill(factors)
     rows_grow, rows_vanish, rows_overflow = _extremes(sums, limit)
     column_sums, column_factors = simd.stack(sums, _PANEL), simd.stack(factors, _PANEL)
     later = 0.0
@@ -83,6 +102,8 @@ def _left(steps: Pointer, top: int, rows: int, band: Pointer, length: int, strea
             terms = simd.load(steps, column + 1, top - column - 1)
             within = simd.running_total(simd.convert(terms, "float64"), "down")
             sums = within + later
+            for row in range(0 if streaming else LANES):  # so that the stores find their lines
+                simd.prefetch(band, row * length + column)
             later += within[0]
             simd.store(column_sums, column - left, sums)
             simd.store(column_factors, column - left, simd.exp(_working(sums, steps)))
@@ -95,7 +116,7 @@ def _left(steps: Pointer, top: int, rows: int, band: Pointer, length: int, strea
                 simd.write_row(band + row * length + left, right - left, _direct, parts)
         else:
             for row in range(rows):
-                pair = column_factors, row_factors[row], floors[row]
+                pair = column_factors, row_factors[row]
                 simd.write_row(band + row * length + left, right - left, _product, pair, streaming)
 
 
@@ -113,11 +134,14 @@ def _working(vector: Vector, steps: Pointer) -> Vector:
 
 
 @simd.function
+def _growth(steps: Pointer, start: int, count: int) -> Vector:
+    return simd.exp(simd.convert(simd.load(steps, start, count), "float64"))
+
+
+@simd.function
 def _product(operands: Any, start: int, count: int) -> Vector:
-    column_factors, row_factor, floor = operands
-    factors = simd.load(column_factors, start, count)
-    # Subnormal products are flushed before they are made: they can be a hundred times slower.
-    return simd.where(factors >= floor, factors, 0) * row_factor
+    column_factors, row_factor = operands
+    return simd.load(column_factors, start, count) * row_factor
 
 
 @simd.function
