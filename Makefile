@@ -4,13 +4,20 @@ BIN = $(VENV)/bin
 # Which PyTorch the tests get. A CPU build is enough, and several GB smaller.
 TORCH ?= torch
 
-.PHONY: conform test lint format
+.PHONY: conform test test-cuda lint format
 
 conform: $(VENV)/.installed
 	$(BIN)/hwabs conform
 
 test: $(VENV)/.developing
 	$(BIN)/pytest -n auto --dist loadscope
+
+# The example plugin and Triton stay out of the environment, where they would add targets.
+test-cuda: $(VENV)/.developing
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/cuda \
+		"triton>=3.6,<3.10" ./examples/hwabs-cuda
+	cd examples/hwabs-cuda && MYPYPATH=../.. $(abspath $(BIN))/mypy
+	PYTHONPATH=$(abspath $(VENV))/cuda $(BIN)/pytest examples/hwabs-cuda
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from numpy import ndarray
 from hwabs.arrays import check_writable, hand_back, view_outs
 from hwabs.binding import Form
 from hwabs.devices import Placements, run_on_device
+from hwabs.forking import no_fork
 from hwabs.host import Operands
 from hwabs.interop import NUMPY, library_of, view_all
 from hwabs.profiling import PROFILES, run_recorded
@@ -54,9 +55,12 @@ def call_on_device(
     ):
         if at is not None:
             library_of(type(array)).check(name, array)
-    described = _describe(table, form, given, placements, values, targets)
-    route = _route(table, form, specs_of(described), values, targets, device)
-    operands = tuple(a if at else v for a, v, at in zip(given, described, placements, strict=True))
+    operands, specs = given, tuple([at and at.spec for at in placements])
+    if placements.count(None) > sum(array is None for array in given):  # some are on the host
+        known = _describe(table, form, given, placements, values, targets)
+        operands = tuple(a if at else k for a, k, at in zip(given, known, placements, strict=True))
+        specs = specs_of(known)
+    route = _route(table, form, specs, values, targets, device)
     run = partial(run_on_device, device, route, operands, placements)
     results = run_recorded(route, run) if PROFILES.get() else run()
     return hand_back(results, outs, lambda result: result) if outs else results
@@ -98,6 +102,7 @@ def _route(
     except TypeError:
         route = None
     if route is None:
-        route = find_route(table, form, specs, values, targets, device)
+        with no_fork:
+            route = find_route(table, form, specs, values, targets, device)
         remember(routes, key, route, route)
     return route

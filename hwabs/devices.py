@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
+from numpy import ndarray
+
 from hwabs.allocation import allocator
 from hwabs.arrays import check_distinct, overlaps_itself
 from hwabs.errors import ArgumentError
@@ -27,7 +29,8 @@ def run_on_device(
     arrays = [_input(device, route, n, operands[n], placements[n]) for n in range(inputs)]
     absent = [None] * len(request.outputs)
     outs, out_placements = operands[inputs:] or absent, placements[inputs:] or absent
-    _check_outs(request.op, outs, out_placements)
+    if len(operands) > inputs:
+        _check_outs(request.op, outs, out_placements)
     filled = [
         out if _is_usable_out(placement, placements[:inputs]) else device.allocate(spec)
         for out, placement, spec in zip(outs, out_placements, request.outputs, strict=True)
@@ -66,7 +69,7 @@ def _filler(device: Device, route: Route, position: int, spec: ArraySpec) -> Any
 
 
 def _to_device(device: Device, array: Any, spec: ArraySpec) -> Any:
-    if not getattr(array.dtype, "isnative", True):
+    if isinstance(array, ndarray) and not array.dtype.isnative:
         array = array.astype(spec.dtype)
     copy = device.allocate(spec)
     device.copy_in(copy, array)

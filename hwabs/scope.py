@@ -49,9 +49,9 @@ def frozen(target: Any) -> Any:
 
 
 def is_named(table: Table, target: TargetLike | None) -> bool:
-    """Whether the user has chosen a target in any way."""
-    choices = (target, USED.get(), REGISTRY.default_target, table.config.default_target)
-    return any(choice is not None for choice in choices)
+    """Whether the user has chosen a target. Settings that only repeat the default choose none."""
+    chosen = target is not None or USED.get() is not None or REGISTRY.default_target is not None
+    return chosen or table.config.default_target not in (None, (DEFAULT_TARGET,))
 
 
 def current(table: Table, target: TargetLike | None) -> tuple[Target, ...]:

@@ -102,6 +102,12 @@ def test_device_arrays_choose_their_target_and_stay_there(device, expected):
     assert hwabs.explain("norm_ce", Buffer(X)).target.name == "fake"
 
 
+def test_a_default_of_cpu_leaves_that_choice_open(monkeypatch):
+    monkeypatch.setenv("HWABS_TARGET", "cpu")
+    register(hwabs.Kernel("layer_norm", layer_norm))
+    assert isinstance(hwabs.layer_norm(Buffer(X)), Buffer)
+
+
 def test_strides_host_operands_and_out_on_an_input(device, expected):
     for x in (Buffer(np.asfortranarray(X)), Buffer(X.copy())):
         assert hwabs.layer_norm(x, X[1], X[2].tolist(), out=x) is x
