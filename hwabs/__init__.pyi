@@ -1,5 +1,7 @@
 # The public names. `__init__.py` reads this file, and imports each name on first use.
 
+from .calls.explanation import Explanation as Explanation
+from .calls.profiling import profile as profile
 from .conformance import conform as conform
 from .dispatcher import dispatch as dispatch
 from .errors import ArgumentError as ArgumentError
@@ -9,7 +11,6 @@ from .errors import HwabsError as HwabsError
 from .errors import PluginError as PluginError
 from .errors import UnknownNameError as UnknownNameError
 from .errors import UnsupportedError as UnsupportedError
-from .explanation import Explanation as Explanation
 from .functions import embedding_pooling as embedding_pooling
 from .functions import layer_norm as layer_norm
 from .functions import norm_ce as norm_ce
@@ -23,7 +24,6 @@ from .ops.base import BaseOp as BaseOp
 from .ops.case import Case as Case
 from .planning import Plan as Plan
 from .planning import Step as Step
-from .profiling import profile as profile
 from .protocols import Device as Device
 from .protocols import Op as Op
 from .protocols import Placement as Placement

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hwabs.binding import Form, Request
 from hwabs.dtypes import as_dtype, is_float
 from hwabs.errors import ArgumentError
 from hwabs.interop import NUMPY, UNTYPED, library_of
+from hwabs.ops.binding import Form, Request
 from hwabs.protocols import Array
 from hwabs.specs import ArraySpec
 

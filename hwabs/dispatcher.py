@@ -7,14 +7,20 @@ from typing import Any
 from numpy import ndarray
 
 from hwabs.arrays import hand_back, outs_of, view_outs
-from hwabs.device_calls import call_on_device, find_device
+from hwabs.calls.device_calls import call_on_device, find_device
+from hwabs.calls.host import Operands
+from hwabs.calls.profiling import PROFILES, run_recorded
+from hwabs.calls.routing import (
+    find_route,
+    remember,
+    route_host_call,
+    specs_of,
+    with_lists_converted,
+)
 from hwabs.errors import ArgumentError
 from hwabs.forking import no_fork
-from hwabs.host import Operands
 from hwabs.interop import mix_of
-from hwabs.profiling import PROFILES, run_recorded
 from hwabs.registry import REGISTRY
-from hwabs.routing import find_route, remember, route_host_call, specs_of, with_lists_converted
 from hwabs.scope import USED, TargetLike, current
 from hwabs.specs import ArraySpec
 
@@ -77,7 +83,7 @@ def _call_converting(op: str, arrays: Operands, values: Values, target: Any, out
     if mix.has_lists:
         views = with_lists_converted(table, form, views, values, target)
     if mix.is_traced:
-        from hwabs.tracing import call_traced
+        from hwabs.calls.tracing import call_traced
 
         targets = current(table, target)
         request = find_route(table, form, specs_of(views), values, targets).request

@@ -4,16 +4,16 @@ import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from hwabs.device_calls import find_device
+from hwabs.calls.device_calls import find_device
+from hwabs.calls.explanation import Explanation
+from hwabs.calls.routing import specs_of, with_lists_converted
+from hwabs.calls.selection import choose, make_plan, refusal, supporters
 from hwabs.errors import ArgumentError, UnsupportedError
-from hwabs.explanation import Explanation
 from hwabs.forking import no_fork
 from hwabs.interop import library_of, view_all
 from hwabs.protocols import Op, Target
 from hwabs.registry import REGISTRY
-from hwabs.routing import specs_of, with_lists_converted
 from hwabs.scope import TargetLike, current
-from hwabs.selection import choose, make_plan, refusal, supporters
 from hwabs.targets import label
 from hwabs.text import plain
 

@@ -13,14 +13,14 @@ from hwabs.config import Config, load_config
 from hwabs.errors import ArgumentError, PluginError, UnknownNameError
 from hwabs.forking import no_fork
 from hwabs.kernels import forget_imports
-from hwabs.plugins import Plugin, Standing
-from hwabs.reference import core_plugin
-from hwabs.table import Table
+from hwabs.loading.core import core_plugin
+from hwabs.loading.plugins import Plugin, Standing
+from hwabs.loading.table import Table
 from hwabs.targets import canonical
 from hwabs.text import did_you_mean, plain
 
 if TYPE_CHECKING:
-    from hwabs.discovery import Candidate
+    from hwabs.loading.discovery import Candidate
 
 
 class Registry:
@@ -57,7 +57,7 @@ class Registry:
     def _load(self) -> Table:
         """Load what has not been loaded. A plugin that calls hwabs meanwhile re-enters here."""
         with no_fork, self.lock:
-            from hwabs.discovery import discover
+            from hwabs.loading.discovery import discover
 
             if self._table is not None:
                 return self._table
@@ -158,7 +158,7 @@ def register(plugin: object, name: str | None = None) -> str:
     `plugin` is a module or object with hooks, a module's name, or a Python file's path.
     A faulty one raises `PluginError` and leaves nothing behind.
     """
-    from hwabs.discovery import import_source, is_path
+    from hwabs.loading.discovery import import_source, is_path
 
     if isinstance(plugin, os.PathLike) or (isinstance(plugin, str) and is_path(plugin)):
         plugin = origin = str(Path(plugin).resolve())

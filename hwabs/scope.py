@@ -6,9 +6,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from hwabs.errors import ArgumentError, UnknownNameError
+from hwabs.loading.table import Table
 from hwabs.protocols import Target
 from hwabs.registry import REGISTRY
-from hwabs.table import Table
 from hwabs.targets import variant
 
 TargetLike = str | Target | Sequence[str | Target]

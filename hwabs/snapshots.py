@@ -11,7 +11,7 @@ import cloudpickle
 from hwabs.config import Config
 from hwabs.errors import PluginError
 from hwabs.forking import no_fork
-from hwabs.plugins import Plugin, Standing
+from hwabs.loading.plugins import Plugin, Standing
 from hwabs.registry import REGISTRY, register
 from hwabs.text import cause_text
 

@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 
 from hwabs.bench import race
+from hwabs.calls.explanation import Explanation
+from hwabs.calls.selection import supporters
 from hwabs.errors import UnsupportedError
-from hwabs.explanation import Explanation
 from hwabs.planning.comparison import Entry, Estimate
 from hwabs.protocols import Target
 from hwabs.queries import explain, list_targets
 from hwabs.registry import REGISTRY
-from hwabs.selection import supporters
 from hwabs.specs import ArraySpec
 from hwabs.targets import label
 from hwabs.text import bytes_text

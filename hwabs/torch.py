@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from hwabs.calls.profiling import PROFILES, record
 from hwabs.dispatcher import dispatch
 from hwabs.errors import ArgumentError, CapacityError, HwabsError, UnsupportedError
 from hwabs.interop import Torch
-from hwabs.profiling import PROFILES, record
 from hwabs.protocols import Target
 from hwabs.queries import explain
 from hwabs.registry import REGISTRY

@@ -9,7 +9,7 @@ import click
 import hwabs
 from hwabs.cli.options import plugin_option
 from hwabs.kernels import load
-from hwabs.reference import COMMANDS
+from hwabs.loading.core import COMMANDS
 from hwabs.registry import REGISTRY
 from hwabs.text import cause_text, did_you_mean, plain
 

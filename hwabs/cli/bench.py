@@ -7,12 +7,12 @@ import numpy as np
 
 import hwabs
 from hwabs.bench import Timing, race, seconds_text
+from hwabs.calls.selection import refusal
 from hwabs.cli import options
 from hwabs.cli.output import print_json, print_table, print_text
 from hwabs.conformance.authored import cases_of, inputs_of
 from hwabs.protocols import Array
 from hwabs.registry import REGISTRY
-from hwabs.selection import refusal
 from hwabs.targets import device_of, label
 from hwabs.trials import contestant, random_arrays
 

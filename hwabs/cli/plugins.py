@@ -4,7 +4,7 @@ import click
 
 from hwabs.cli.options import json_option, plugin_option
 from hwabs.cli.output import print_json, print_table, print_text
-from hwabs.plugins import Plugin
+from hwabs.loading.plugins import Plugin
 from hwabs.registry import REGISTRY
 
 

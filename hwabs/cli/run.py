@@ -7,10 +7,10 @@ import numpy as np
 
 import hwabs
 from hwabs.array_files import SUFFIXES, load_arrays, save_arrays, suffix_of
-from hwabs.binding import Form
 from hwabs.cli import options
 from hwabs.cli.output import print_json, print_text
 from hwabs.dtypes import as_dtype, is_float
+from hwabs.ops.binding import Form
 from hwabs.protocols import Array
 from hwabs.registry import REGISTRY
 from hwabs.targets import label

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from hwabs.binding import Form
 from hwabs.conformance.inputs import Inputs, first_float
 from hwabs.errors import PluginError
+from hwabs.ops.binding import Form
 from hwabs.ops.case import Case
 from hwabs.protocols import Op, Target
 

@@ -10,7 +10,8 @@ import numpy as np
 from attrs import evolve
 from numpy.random import Generator, default_rng
 
-from hwabs.binding import Specs
+from hwabs.calls.explanation import Explanation
+from hwabs.calls.routing import specs_of
 from hwabs.conformance.authored import cases_of, inputs_of
 from hwabs.conformance.groups import Group
 from hwabs.conformance.inputs import Inputs, first_float, is_valid
@@ -19,12 +20,11 @@ from hwabs.conformance.saved import load_case
 from hwabs.conformance.staging import layouts_for
 from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, PluginError
-from hwabs.explanation import Explanation
 from hwabs.kernels import Kernel
+from hwabs.ops.binding import Specs
 from hwabs.ops.case import LEVELS, Case
 from hwabs.queries import explain
 from hwabs.registry import REGISTRY
-from hwabs.routing import specs_of
 from hwabs.targets import device_of
 
 

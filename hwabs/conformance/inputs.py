@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
-from hwabs.binding import Form, Request, Specs
+from hwabs.calls.routing import specs_of
 from hwabs.dtypes import is_float, name_of
 from hwabs.ops.base import run_reference
+from hwabs.ops.binding import Form, Request, Specs
 from hwabs.protocols import Array
-from hwabs.routing import specs_of
 from hwabs.specs import ArraySpec
 
 Arrays = tuple[Array | None, ...]

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hwabs.binding import Request
 from hwabs.conformance.inputs import Arrays, first_float, reference_arguments
 from hwabs.dtypes import is_float
 from hwabs.errors import PluginError
 from hwabs.ops.base import as_tuple, in_float64, run_reference
+from hwabs.ops.binding import Request
 from hwabs.ops.precision import Precision
 from hwabs.protocols import Array
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hwabs.binding import Form, Specs
+from hwabs.calls.routing import specs_of
 from hwabs.conformance.inputs import Axis, Inputs, find_axes
 from hwabs.errors import ArgumentError
+from hwabs.ops.binding import Form, Specs
 from hwabs.ops.cases import sizes
 from hwabs.protocols import Target
-from hwabs.routing import specs_of
 from hwabs.specs import ArraySpec
 
 Lengths = list[tuple[Axis, int]]

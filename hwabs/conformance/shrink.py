@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from attrs import evolve
 
-from hwabs.binding import Form
 from hwabs.conformance.inputs import Axis, Inputs, find_axes
 from hwabs.conformance.results import Fault, Shrunk
 from hwabs.dtypes import is_float
+from hwabs.ops.binding import Form
 from hwabs.protocols import Array
 
 GLARING = 100.0  # times the bound

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from attrs import evolve
 
-from hwabs.binding import Request
 from hwabs.conformance import patterns
 from hwabs.conformance.inputs import Arrays, Inputs
 from hwabs.conformance.judge import judge, worst_index
@@ -17,6 +16,7 @@ from hwabs.conformance.oracle import Expectation, expect
 from hwabs.conformance.results import Element, Fault, Outcome
 from hwabs.conformance.staging import POISONS, Guarded, bits, is_poison
 from hwabs.dispatcher import dispatch
+from hwabs.ops.binding import Request
 from hwabs.protocols import Array, Target
 from hwabs.queries import explain
 from hwabs.specs import ArraySpec

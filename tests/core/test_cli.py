@@ -10,7 +10,7 @@ import hwabs
 from hwabs.array_files import SUFFIXES, load_arrays, save_arrays
 from hwabs.dtypes import as_dtype
 from hwabs.files import replacing
-from hwabs.reference import COMMANDS
+from hwabs.loading.core import COMMANDS
 from tests.core.tiny import X, plugin, source
 
 

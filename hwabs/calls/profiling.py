@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from hwabs.routes import Route
+from hwabs.calls.routes import Route
 from hwabs.targets import device_of
 
 if TYPE_CHECKING:

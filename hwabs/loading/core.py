@@ -10,12 +10,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hwabs.binding import Form
 from hwabs.errors import PluginError
 from hwabs.kernels import Kernel
+from hwabs.loading.plugins import Plugin, Standing
 from hwabs.ops import BUILT_IN
 from hwabs.ops.base import run_reference
-from hwabs.plugins import Plugin, Standing
+from hwabs.ops.binding import Form
 from hwabs.protocols import Array, Op, Target
 from hwabs.specs import ArraySpec
 from hwabs.targets import TargetSpec

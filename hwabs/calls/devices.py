@@ -8,10 +8,10 @@ from numpy import ndarray
 
 from hwabs.allocation import allocator
 from hwabs.arrays import check_distinct, overlaps_itself
+from hwabs.calls.host import Operands
+from hwabs.calls.routes import Route
 from hwabs.errors import ArgumentError
-from hwabs.host import Operands
 from hwabs.protocols import Device, Placement
-from hwabs.routes import Route
 from hwabs.specs import ArraySpec
 
 Placements = Sequence[Placement | None]

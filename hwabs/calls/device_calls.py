@@ -7,18 +7,18 @@ from typing import Any
 from numpy import ndarray
 
 from hwabs.arrays import check_writable, hand_back, view_outs
-from hwabs.binding import Form
-from hwabs.devices import Placements, run_on_device
+from hwabs.calls.devices import Placements, run_on_device
+from hwabs.calls.host import Operands
+from hwabs.calls.profiling import PROFILES, run_recorded
+from hwabs.calls.routes import Route
+from hwabs.calls.routing import find_route, remember, specs_of, with_lists_converted
 from hwabs.forking import no_fork
-from hwabs.host import Operands
 from hwabs.interop import NUMPY, library_of, view_all
-from hwabs.profiling import PROFILES, run_recorded
+from hwabs.loading.table import Table
+from hwabs.ops.binding import Form
 from hwabs.protocols import Device, Target
 from hwabs.registry import REGISTRY
-from hwabs.routes import Route
-from hwabs.routing import find_route, remember, specs_of, with_lists_converted
 from hwabs.scope import current, is_named
-from hwabs.table import Table
 from hwabs.targets import device_of
 
 

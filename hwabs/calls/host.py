@@ -10,8 +10,8 @@ import numpy as np
 
 from hwabs.allocation import allocator
 from hwabs.arrays import check_distinct
+from hwabs.calls.routes import Route
 from hwabs.protocols import Array
-from hwabs.routes import Route
 
 Operands = tuple[Any, ...]  # the op's arrays, then those of `out` if it was given
 Runner = Callable[[Operands], Any]

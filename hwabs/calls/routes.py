@@ -7,11 +7,11 @@ from typing import Any
 
 import attrs
 
-from hwabs.binding import Request
+from hwabs.calls.explanation import Verdict
 from hwabs.errors import PluginError
-from hwabs.explanation import Verdict
 from hwabs.kernels import load
-from hwabs.table import Offer
+from hwabs.loading.table import Offer
+from hwabs.ops.binding import Request
 
 Launch = Callable[..., Any]
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
-from hwabs.binding import Request, Specs
 from hwabs.kernels import Kernel
+from hwabs.loading.table import Offer
+from hwabs.ops.binding import Request, Specs
 from hwabs.protocols import Target
-from hwabs.table import Offer
 from hwabs.targets import label
 from hwabs.text import plain
 

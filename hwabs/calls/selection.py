@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from hwabs.binding import Request, Specs
+from hwabs.calls.explanation import Explanation, Verdict
 from hwabs.dtypes import as_dtype, name_of, widens
 from hwabs.errors import CapacityError, HwabsError, PluginError, UnsupportedError
-from hwabs.explanation import Explanation, Verdict
 from hwabs.kernels import Kernel, load
+from hwabs.loading.table import Offer, Table
+from hwabs.ops.binding import Request, Specs
 from hwabs.protocols import Device, Target
 from hwabs.specs import ArraySpec
-from hwabs.table import Offer, Table
 from hwabs.targets import canonical, device_of, label, unavailable
 from hwabs.text import either, plain
 

@@ -13,9 +13,9 @@ import attrs
 import pluggy
 
 from hwabs import hookspecs
-from hwabs.binding import Form
 from hwabs.errors import PluginError
 from hwabs.kernels import Kernel
+from hwabs.ops.binding import Form
 from hwabs.protocols import Device, Target
 from hwabs.targets import check_geometry, device_of
 from hwabs.text import cause_text, did_you_mean

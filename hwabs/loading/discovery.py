@@ -13,7 +13,7 @@ import attrs
 
 from hwabs.config import Config
 from hwabs.errors import ConfigError, PluginError
-from hwabs.plugins import Plugin, Standing
+from hwabs.loading.plugins import Plugin, Standing
 from hwabs.targets import canonical
 from hwabs.text import did_you_mean, looks_misspelt
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from hwabs.binding import Form
-from hwabs.clashes import settle
 from hwabs.config import Config
 from hwabs.errors import ArgumentError, ConfigError, HwabsError, PluginError, UnknownNameError
 from hwabs.kernels import Kernel
-from hwabs.plugins import Plugin
+from hwabs.loading.clashes import settle
+from hwabs.loading.core import REFERENCE, reference_kernel
+from hwabs.loading.plugins import Plugin
+from hwabs.ops.binding import Form
 from hwabs.protocols import Target
-from hwabs.reference import REFERENCE, reference_kernel
 from hwabs.targets import base_of, canonical, device_of, variant
 from hwabs.text import did_you_mean, plain
 

@@ -7,17 +7,17 @@ from typing import Any
 
 from hwabs.allocation import check_fits_machine
 from hwabs.arrays import check_outs, check_writable, convert_lists, first_dtypes
-from hwabs.binding import Form, Specs
-from hwabs.devices import run_on_device
-from hwabs.host import Operands, Runner, host_runner
+from hwabs.calls.devices import run_on_device
+from hwabs.calls.host import Operands, Runner, host_runner
+from hwabs.calls.routes import Route
+from hwabs.calls.selection import choose, refusal, suits_first_choice
 from hwabs.interop import UNTYPED
+from hwabs.loading.table import Table
+from hwabs.ops.binding import Form, Specs
 from hwabs.protocols import Device, Target
 from hwabs.registry import REGISTRY
-from hwabs.routes import Route
 from hwabs.scope import TargetLike, current
-from hwabs.selection import choose, refusal, suits_first_choice
 from hwabs.specs import ArraySpec
-from hwabs.table import Table
 from hwabs.targets import device_of
 
 # What the remembered routes may hold, and a rough allowance for each one and for its plan.

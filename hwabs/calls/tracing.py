@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from hwabs.binding import Request
 from hwabs.errors import ArgumentError
+from hwabs.ops.binding import Request
 
 
 def call_traced(

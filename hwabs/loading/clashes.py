@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from hwabs.binding import Form
 from hwabs.errors import PluginError
 from hwabs.kernels import Kernel
+from hwabs.loading.plugins import Plugin, Standing
 from hwabs.ops import BUILT_IN
-from hwabs.plugins import Plugin, Standing
+from hwabs.ops.binding import Form
 from hwabs.targets import canonical
 from hwabs.text import did_you_mean, looks_misspelt
 

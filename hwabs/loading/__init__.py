@@ -1,0 +1,1 @@
+"""From plugins to the table that calls are dispatched from."""
