@@ -66,7 +66,8 @@ def hard_arguments(text, rng):
     for kind, sizes, place in re.findall(r"(\w+)\[([\d,]+)\]\S* parameter\((\d+)\)", entry):
         shape = tuple(map(int, sizes.split(",")))
         if kind == "f32":
-            values = rng.normal(size=shape).astype(np.float32)
+            # Sums of these are exact in any order, which matters to a mutant that divides by one.
+            values = rng.integers(-999, 999, shape).astype(np.float32) / 64
             values[0, ..., 0], values[-1, ..., 1] = np.inf, np.nan
             values[..., 2][rng.random(shape[:-1]) < 0.2] = np.nan
         else:

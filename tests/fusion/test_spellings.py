@@ -85,6 +85,12 @@ def test_id_dtypes(ids_dtype):
         assert check(both, *hard_inputs(ids_dtype=ids_dtype)).matches["chained"] == 2
 
 
+@pytest.mark.parametrize("ids_dtype", ["int8", "uint8"])
+def test_more_rows_than_the_ids_can_name(ids_dtype):
+    inputs = hard_inputs(rows=300, ids_dtype=ids_dtype)
+    assert check(bag("take, clip"), *inputs).matches == CHAINED
+
+
 @pytest.mark.parametrize(
     "sizes",
     [

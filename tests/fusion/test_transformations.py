@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -165,6 +166,23 @@ def test_other_platforms_and_exports_get_the_plain_program():
     fused = fuse(BAG, force=ALL)
     assert "hwabs_pool" not in fused.trace(TABLE, IDS).lower(lowering_platforms=("tpu",)).as_text()
     assert "hwabs_pool" not in jax.export.export(fused)(TABLE, IDS).mlir_module()
+
+
+def test_on_two_devices_only_whole_shards_are_fused():
+    code = """
+import jax
+jax.config.update("jax_num_cpu_devices", 2)
+from tests.fusion.test_transformations import *
+
+mesh = jax.make_mesh((2,), ("x",), axis_types=(jax.sharding.AxisType.Auto,))
+bags = jax.P(None, "x")
+ids = jax.device_put(IDS, jax.NamedSharding(mesh, bags))
+by_hand = jax.jit(jax.shard_map(fuse(BAG), mesh=mesh, in_specs=(jax.P(), bags), out_specs=bags))
+for function, kernels in (fuse(BAG), 0), (by_hand, 1):
+    assert_close(function(TABLE, ids), BAG(TABLE, IDS))
+    assert function.lower(TABLE, ids).as_text().count("hwabs_pool") == kernels
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
 
 
 def test_jax_is_imported_on_use_and_its_absence_explained():

@@ -56,7 +56,10 @@ class Job:
             message.write_bytes(pickle.dumps((snapshots.snapshot(), self)))
             start = f"from {__name__} import serve; serve()"
             process = subprocess.run(
-                [sys.executable, "-P", "-c", start, message], stderr=subprocess.PIPE, check=False
+                [sys.executable, "-P", "-c", start, message],
+                stderr=subprocess.PIPE,
+                close_fds=False,  # FILE may be a shell's <(...)
+                check=False,
             )
             answer = pickle.loads(message.read_bytes()) if process.returncode == 0 else None
         if isinstance(answer, Report):

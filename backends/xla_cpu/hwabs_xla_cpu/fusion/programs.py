@@ -22,11 +22,11 @@ MAX_OPERATIONS = 200_000  # once every call is inlined
 _STRINGS_AND_COMMENTS = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)')
 _POSITION = re.compile(r'(?:was parsing |"-":)(\d+):(\d+): (?:error: )?')
 _REFUSED = {
-    r"\.\.\.|__elided__": (
+    r"(?<![\w.])\.\.\.|__elided__": (
         "a large constant's values were left out when this was printed; print it in full, "
         "as with as_hlo_text(print_large_constants=True)"
     ),
-    r"\bfusion\s*\(|\bmhlo\.fusion\b|\bis_scheduled\s*=\s*true": (
+    r"[\]})][ \t]*fusion\s*\(|\bmhlo\.fusion\b|\bis_scheduled\s*=\s*true": (
         "this is HLO that XLA has already optimised; give the module from before optimisation, "
         'as from jax.jit(f).lower(...).as_text(dialect="hlo")'
     ),
