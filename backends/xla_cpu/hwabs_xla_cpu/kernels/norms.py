@@ -13,7 +13,7 @@ _BOTH_COPIES = 2 * PART_WIDTH
 
 
 class _Weights(NamedTuple):
-    """Rows read a copy of one part at a time: aligned, already widened, and in the nearest cache."""
+    """Rows read a copy of one part at a time: aligned, widened, and in the nearest cache."""
 
     scale: Any
     bias: Any

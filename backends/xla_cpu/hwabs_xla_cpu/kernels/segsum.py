@@ -5,17 +5,25 @@ its column and a part that belongs to its row, so the result is a product of two
 Sums are float64 and only ever add terms of their own segment: none is a difference of two others.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from hwabs import simd
 from hwabs.simd import LANES, Pointer, Vector
 
-# Columns whose factors are held at once.
-_PANEL = 2048
-_WINDOW = 256
+# The columns whose factors, and the steps whose exponentials, are held at once.
+_PANEL, _WINDOW = 2048, 256
 _TWO_VECTORS = 2 * LANES
 # Within these, exp neither overflows nor underflows in float32, and in float64.
 _RANGE_32, _RANGE_64 = 87.0, 708.0
+
+
+class _Band(NamedTuple):
+    sequence: Any
+    length: int
+    top: int
+    rows: int
+    out: Any  # its first row
+    streaming: bool
 
 
 @simd.function
@@ -37,74 +45,57 @@ def segsum_bands(
         if simd.itemsize(x) < 8 and at + rows > window + _WINDOW:
             window = at
             simd.write_row(growths, min(end - at, _WINDOW), _growth, x + at)
-        band = out + at * length
+        band = _Band(x + (at - top), length, top, rows, out + at * length, streaming)
         if top > 0:
-            _left(x + (at - top), top, rows, band, length, streaming)
-        _right(
-            x + at,
-            growths + (at - window),
-            one_hot,
-            rows,
-            band + top,
-            length,
-            length - top,
-            streaming,
-        )
+            _left(band)
+        _right(band, growths + (at - window), one_hot)
         at, top = at + rows, top + rows if top + rows < length else 0
     simd.set_float_mode(mode)
 
 
 @simd.function
-def _right(
-    steps: Pointer,
-    growths: Pointer,
-    one_hot: Pointer,
-    rows: int,
-    tile: Pointer,
-    length: int,
-    columns: int,
-    streaming: bool,
-) -> None:
+def _right(band: _Band, growths: Pointer, one_hot: Pointer) -> None:
     """The tile on the diagonal, and the zeros beyond it."""
+    steps, columns = band.sequence + band.top, band.length - band.top
     # Running products in float64 spare an exponential for each row. They are good enough for
     # any narrower result, provided that they cannot leave float64's range on the way.
-    terms = simd.load(steps, 0, rows)
+    terms = simd.load(steps, 0, band.rows)
     mild = (terms < _RANGE_64 / LANES) & (terms > -_RANGE_64 / LANES)
     multiplying = simd.itemsize(steps) < 8 and simd.count(mild) == LANES
     running = simd.full(0, "float64")
-    for row in range(rows):
+    for row in range(band.rows):
         if multiplying:
             running = simd.fma(running, growths[row], simd.load(one_hot, LANES - row))
             decays = _working(running, steps)
         else:
             running = simd.where(simd.lanes() < row, running + steps[row], running)
             decays = simd.where(simd.lanes() <= row, simd.exp(_working(running, steps)), 0)
-        if streaming:
-            simd.write_row(tile + row * length, columns, _then_zeros, simd.spill(decays), True)
+        target = band.out + (row * band.length + band.top)
+        if band.streaming:
+            simd.write_row(target, columns, _then_zeros, simd.spill(decays), True)
         else:
-            simd.store(tile, row * length, decays, rows)
-            simd.write_row(tile + row * length + rows, columns - rows, _zeros, steps)
+            simd.store(target, 0, decays, band.rows)
+            simd.write_row(target + band.rows, columns - band.rows, _zeros, steps)
 
 
 @simd.function
-def _left(steps: Pointer, top: int, rows: int, band: Pointer, length: int, streaming: bool) -> None:
-    """The columns before `top`, a panel at a time from right to left."""
+def _left(band: _Band) -> None:
+    """The columns before the tile, a panel at a time from right to left."""
+    steps, length, top, rows, out, streaming = band
     limit = _RANGE_64 if simd.itemsize(steps) == 8 else _RANGE_32
     sums = simd.running_total(simd.convert(simd.load(steps, top, rows), "float64"), "up")
-    factors = simd.exp(_working(sums, steps))
-    row_sums, row_factors = simd.spill(sums), simd.spill(factors)
+    row_sums, row_factors = simd.spill(sums), simd.spill(simd.exp(_working(sums, steps)))
     rows_grow, rows_vanish, rows_overflow = _extremes(sums, limit)
-    column_sums, column_factors = simd.stack(sums, _PANEL), simd.stack(factors, _PANEL)
+    column_sums, column_factors = simd.stack(sums, _PANEL), simd.stack(row_factors, _PANEL)
     later = 0.0
     for right in range(top, 0, -_PANEL):
         left, spoilt = max(right - _PANEL, 0), rows_overflow
         for column in range(right - LANES, left - 1, -LANES):
+            for row in range(0 if streaming else LANES):  # so that the stores find their lines
+                simd.prefetch(out, row * length + column)
             terms = simd.load(steps, column + 1, top - column - 1)
             within = simd.running_total(simd.convert(terms, "float64"), "down")
-            sums = within + later
-            for row in range(0 if streaming else LANES):  # so that the stores find their lines
-                simd.prefetch(band, row * length + column)
-            later += within[0]
+            sums, later = within + later, within[0] + later
             simd.store(column_sums, column - left, sums)
             simd.store(column_factors, column - left, simd.exp(_working(sums, steps)))
             # A factor that has left the range spoils any product that should come back into it.
@@ -113,11 +104,11 @@ def _left(steps: Pointer, top: int, rows: int, band: Pointer, length: int, strea
         if spoilt:
             for row in range(rows):
                 parts = column_sums, row_sums[row], steps
-                simd.write_row(band + row * length + left, right - left, _direct, parts)
+                simd.write_row(out + row * length + left, right - left, _direct, parts)
         else:
             for row in range(rows):
                 pair = column_factors, row_factors[row]
-                simd.write_row(band + row * length + left, right - left, _product, pair, streaming)
+                simd.write_row(out + row * length + left, right - left, _product, pair, streaming)
 
 
 @simd.function
