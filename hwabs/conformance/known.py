@@ -28,7 +28,9 @@ def load_known(path: StrPath | None) -> list[Known]:
     except tomli.TOMLDecodeError as error:
         raise ConfigError(plain(f"{path} is not valid TOML: {error}")) from None
     version = document.get("version", VERSION)
-    if type(version) is not int or not 1 <= version <= VERSION:
+    if type(version) is not int or version < 1:
+        raise ConfigError(f"{path}: version must be a number such as 1, got {version!r}")
+    if version > VERSION:
         raise ConfigError(f"{path} has version {version!r}, and this hwabs reads up to {VERSION}")
     _check_keys(str(path), document, ("version", "known"))
     entries = document.get("known", [])
