@@ -35,8 +35,10 @@ def target_machine(name: str | None = None) -> Any:
     llvm.initialize_native_asmprinter()
     triple, own_name, features = processor()
     target = llvm.Target.from_triple(triple)
+    # The large model, as in Numba: beside huge arrays, code may load gigabytes from its constants.
+    relocation = "static" if is_x86() else "default"
     return target.create_target_machine(
-        cpu=name or own_name, features=features, opt=2, reloc="pic", codemodel="small", jit=True
+        cpu=name or own_name, features=features, reloc=relocation, codemodel="large", jit=True
     )
 
 
