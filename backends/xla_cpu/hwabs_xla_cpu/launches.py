@@ -89,15 +89,21 @@ def embedding_pooling(
 def _pool(
     target: Target, source: ArraySpec, ids: ArraySpec, mode: str, min_id: int, *, dense: bool
 ) -> Launch:
-    width, slots = source.shape[-1], ids.shape[-1]
-    run = simd.native(
-        _POOL,
-        *(_fixed(dense), _fixed(policies.block_vectors(width)), int, int, int, int),
-        *(_strided(source.dtype), ids.dtype, source.dtype),
+    bags, slots, width = prod(ids.shape[:-1]), ids.shape[-1], source.shape[-1]
+    vectors = policies.block_vectors(width)
+    arrays = _strided(source.dtype), ids.dtype, source.dtype
+    run = simd.native(_POOL, _fixed(dense), _fixed(vectors), *[int] * 6, *arrays)
+    # Threads share out whole bags if there are enough, and otherwise their columns too.
+    columns = width
+    if bags < 4 * target.tiles:
+        block = max(vectors, 1) * simd.LANES
+        columns = min(block * max(width // block // target.tiles, 1), width)
+    items, item_bytes = (
+        bags * -(-width // columns),
+        policies.bag_bytes(slots, columns * _working_bytes(source)),
     )
-    bag_bytes = policies.bag_bytes(slots, width * _working_bytes(source))
     kept = policies.kept_range(ids.dtype, int(min_id), None)
-    return _bind(target, run, prod(ids.shape[:-1]), bag_bytes, mode == "mean", slots, *kept)
+    return _bind(target, run, items, item_bytes, mode == "mean", bags, columns, slots, *kept)
 
 
 def _working_bytes(spec: ArraySpec) -> int:

@@ -23,6 +23,8 @@ def pooling_bags(
     dense: bool,
     vectors: int,
     averages: int,
+    bags: int,
+    columns: int,
     per_bag: int,
     low: int,
     high: int,
@@ -30,7 +32,12 @@ def pooling_bags(
     ids: Pointer,
     out: Pointer,
 ) -> None:
+    """An item is `columns` columns of a bag, so even one bag can go to several threads."""
     finish = Finish.MEAN if averages else Finish.SUM
     policy = Policy(dense, False, BadId.ZERO, False, False, finish, False)
     slots = Slots(per_bag, ids, per_bag, ids, per_bag, low, high)
-    pool_bags(start, stop, source, slots, out, policy, vectors)
+    while start < stop:
+        part, first = divmod(start, bags)
+        last = min(first + stop - start, bags)
+        pool_bags(first, last, source, slots, out, policy, vectors, part * columns, columns)
+        start += last - first

@@ -43,7 +43,15 @@ class _Pass(NamedTuple):
 
 @simd.function
 def pool_bags(
-    start: int, stop: int, source: Layout, slots: Slots, out: Pointer, policy: Policy, vectors: int
+    start: int,
+    stop: int,
+    source: Layout,
+    slots: Slots,
+    out: Pointer,
+    policy: Policy,
+    vectors: int,
+    first_column: int = 0,
+    columns: int = 1 << 62,
 ) -> None:
     """Pool the bags in the range. `vectors` is `block_vectors` of the width, a constant.
 
@@ -61,14 +69,15 @@ def pool_bags(
     block = LANES if table.is_spread else max(vectors, 1) * LANES
     room = MAX_SLOTS if table.width <= block else _GROUP_BYTES // table.width // simd.itemsize(out)
     group = max(min(min(room, MAX_SLOTS) // length, MAX_BAGS), 1)
+    right = min(first_column + columns, table.width)
     for first in range(start, stop, group):
         bags, results = min(stop - first, group), out + first * table.width
         list_tables(source, first, bags, listing)
-        for left in range(0, table.width, _PANEL * block):
+        for left in range(first_column, right, _PANEL * block):
             for piece in range(0, length, MAX_SLOTS):
                 list_rows(table, slots, first, bags, piece, listing, policy)
                 is_first, is_last = piece == 0, piece + MAX_SLOTS >= length
-                for at in range(0, min(table.width - left, _PANEL * block), block):
+                for at in range(0, min(right - left, _PANEL * block), block):
                     run = _Pass(bags, results, left + at, carried + at, is_first, is_last)
                     if table.is_spread:
                         _sum_bags(table, listing, run, policy, min(vectors, 1), True)
