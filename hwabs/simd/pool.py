@@ -8,20 +8,33 @@ core or did not survive a fork. A second caller finds the pool busy and works al
 """
 
 from collections.abc import Callable
+from time import CLOCK_MONOTONIC
 
 from hwabs.simd import atomics, threads
 from hwabs.simd.atomics import call
 from hwabs.simd.compiler import function
-from hwabs.simd.memory import address, pointer
+from hwabs.simd.memory import address, pointer, stack
 from hwabs.simd.modes import float_mode, set_float_mode
 from hwabs.simd.tasks import BYTES_PER_THREAD
-from hwabs.simd.threads import BLOCK, BUSY, CURSOR, END, SEATS, STATE, WAKE_LOCK, WORKERS
+from hwabs.simd.threads import (
+    BLOCK,
+    BURST_BYTES,
+    BUSY,
+    CURSOR,
+    END,
+    SEATS,
+    STATE,
+    WAKE_LOCK,
+    WORKERS,
+)
 from hwabs.simd.values import Pointer
 
 IDLE, OFFERED, WORKING, ASLEEP = range(4)
 CHUNKS_PER_THREAD = 16
-# Waking a thread costs the caller microseconds, so a job wakes one, and one more for each of these.
-BYTES_PER_WAKE = 512 * 1024
+# A sleeping thread costs the caller some microseconds to wake, and takes tens more to start. So one
+# is woken only once a burst of calls has done this much work, and one more for each further step.
+FIRST_WAKE_BYTES, NEXT_WAKE_BYTES = 8 << 20, 1 << 20
+BURST_GAP_NANOSECONDS = 200_000
 # A waiting thread spins for some hundreds of microseconds, offering its core now and then.
 SPINS, SPINS_PER_YIELD = 8192, 256
 NAP_MICROSECONDS = 50
@@ -44,31 +57,56 @@ def _share(pool_at: int, task: int, frame: int, items: int, work: int, max_threa
         call(task, frame, 0, items)
         return
     count = _hire(pool, count)
-    pool[threads.TASK] = task
-    pool[threads.FRAME] = frame
-    pool[threads.THREADS] = count
     chunks = work // BYTES_PER_THREAD
     chunks = chunks if chunks < count * CHUNKS_PER_THREAD else count * CHUNKS_PER_THREAD
-    pool[threads.CHUNK] = (items + chunks - 1) // chunks
-    pool[threads.FLOAT_MODE] = float_mode()
+    chunk, mode = (items + chunks - 1) // chunks, float_mode()
+    # Every share is in place before any thread starts, since one may help with another's.
     for index in range(count):
-        pool[SEATS + index * BLOCK + CURSOR] = items * index // count
-        pool[SEATS + index * BLOCK + END] = items * (index + 1) // count
-
-    wakes = 1 + work // BYTES_PER_WAKE
-    for index in range(1, count):
         seat = pool + SEATS + index * BLOCK
-        if not atomics.change(seat, STATE, IDLE, OFFERED) and wakes > 0:
-            atomics.write(seat, STATE, OFFERED)
-            call("PyThread_release_lock", seat[WAKE_LOCK])
-            wakes -= 1
+        seat[CURSOR], seat[END] = items * index // count, items * (index + 1) // count
+        seat[threads.TASK], seat[threads.FRAME], seat[threads.CHUNK] = task, frame, chunk
+        seat[threads.THREADS], seat[threads.FLOAT_MODE] = count, mode
+    some_slept = _offer(pool, count, work)
     _work(pool, 0)
     for index in range(1, count):
-        seat = pool + SEATS + index * BLOCK
-        if not atomics.change(seat, STATE, OFFERED, IDLE):
-            while not _spin_while(seat, WORKING):
-                call("PyThread_acquire_lock_timed", pool[threads.NAP_LOCK], NAP_MICROSECONDS, 0)
+        _dismiss(pool, pool + SEATS + index * BLOCK)
+    if some_slept:
+        pool[threads.BURST_END] = _nanoseconds()
     atomics.write(pool, BUSY, 0)
+
+
+@function
+def _offer(pool: Pointer, count: int, work: int) -> bool:
+    """True if a worker was asleep."""
+    some_slept = False
+    for index in range(1, count):
+        seat = pool + SEATS + index * BLOCK
+        if atomics.change(seat, STATE, IDLE, OFFERED):
+            continue
+        if not some_slept:
+            in_burst = _nanoseconds() - pool[threads.BURST_END] < BURST_GAP_NANOSECONDS
+            pool[BURST_BYTES] = work + (pool[BURST_BYTES] if in_burst else 0)
+            some_slept = True
+        if pool[BURST_BYTES] >= FIRST_WAKE_BYTES:
+            pool[BURST_BYTES] -= NEXT_WAKE_BYTES
+            atomics.write(seat, STATE, OFFERED)
+            call("PyThread_release_lock", seat[WAKE_LOCK])
+    return some_slept
+
+
+@function
+def _dismiss(pool: Pointer, seat: Pointer) -> None:
+    """Withdraw the offer, or else wait for the worker to finish its last chunk."""
+    if not atomics.change(seat, STATE, OFFERED, IDLE):
+        while not _spin_while(seat, WORKING):
+            call("PyThread_acquire_lock_timed", pool[threads.NAP_LOCK], NAP_MICROSECONDS, 0)
+
+
+@function
+def _nanoseconds() -> int:
+    now = stack("int64", 2)
+    call("clock_gettime", CLOCK_MONOTONIC, address(now))
+    return int(now[0] * 1_000_000_000 + now[1])
 
 
 def _serve(seat_at: int) -> None:
@@ -80,7 +118,7 @@ def _serve(seat_at: int) -> None:
             call("PyThread_acquire_lock", seat[WAKE_LOCK], 1)
         elif atomics.change(seat, STATE, OFFERED, WORKING):
             # Results must not depend on which thread computes them.
-            set_float_mode(pool[threads.FLOAT_MODE])
+            set_float_mode(seat[threads.FLOAT_MODE])
             _work(pool, index)
             atomics.update(seat, STATE, "xchg", IDLE)  # which also drains streaming stores
 
@@ -112,7 +150,9 @@ def _hold_lock(word: Pointer) -> bool:
 
 @function
 def _work(pool: Pointer, index: int) -> None:
-    count, chunk = pool[threads.THREADS], pool[threads.CHUNK]
+    own = pool + SEATS + index * BLOCK
+    task, frame = own[threads.TASK], own[threads.FRAME]
+    count, chunk = own[threads.THREADS], own[threads.CHUNK]
     for step in range(count):
         seat = pool + SEATS + (index + step) % count * BLOCK
         end = seat[END]
@@ -120,7 +160,7 @@ def _work(pool: Pointer, index: int) -> None:
             start = atomics.update(seat, CURSOR, "add", chunk)
             if start < end:
                 stop = start + chunk if start + chunk < end else end
-                call(pool[threads.TASK], pool[threads.FRAME], start, stop)
+                call(task, frame, start, stop)
 
 
 @function

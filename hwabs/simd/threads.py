@@ -15,12 +15,10 @@ MAX_THREADS = 256
 BLOCK = 16
 SHARE, SERVE, LIMIT = range(3)
 # the second what only the calling thread touches,
-BUSY, WORKERS, NAP_LOCK = range(BLOCK, BLOCK + 3)
-# the third the job,
-TASK, FRAME, CHUNK, THREADS, FLOAT_MODE = range(2 * BLOCK, 2 * BLOCK + 5)
-# and each further one a thread's seat. Seat 0 is the caller's.
-SEATS = 3 * BLOCK
-STATE, CURSOR, END, WAKE_LOCK, INDEX = range(5)
+BUSY, WORKERS, NAP_LOCK, BURST_BYTES, BURST_END = range(BLOCK, BLOCK + 5)
+# and each further one a thread's seat, whose first line is its whole job. Seat 0 is the caller's.
+SEATS = 2 * BLOCK
+STATE, CURSOR, END, TASK, FRAME, CHUNK, THREADS, FLOAT_MODE, WAKE_LOCK, INDEX = range(10)
 _WORDS = SEATS + MAX_THREADS * BLOCK
 
 

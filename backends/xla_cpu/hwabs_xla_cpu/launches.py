@@ -98,10 +98,8 @@ def _pool(
     if bags < 4 * target.tiles:
         block = max(vectors, 1) * simd.LANES
         columns = min(block * max(width // block // target.tiles, 1), width)
-    items, item_bytes = (
-        bags * -(-width // columns),
-        policies.bag_bytes(slots, columns * _working_bytes(source)),
-    )
+    items = bags * -(-width // columns)
+    item_bytes = policies.bag_bytes(slots, columns * _working_bytes(source))
     kept = policies.kept_range(ids.dtype, int(min_id), None)
     return _bind(target, run, items, item_bytes, mode == "mean", bags, columns, slots, *kept)
 
