@@ -103,6 +103,40 @@ def wrong_when_the_batch_spills(run, target, arrays, attrs, out):
         rows_of(out)[-1] = rows_of(out)[0]
 
 
+@fault("pooling")
+def wrong_at_one_remainder(run, target, arrays, attrs, out):
+    rows, every = rows_of(out), target.tiles * target.workers
+    leave(run, rows[-1:] if len(rows) > every and len(rows) % every == 10 else rows[:0])
+
+
+@fault("sparse_embedding")
+def corner_of_both_remainders_unwritten(run, target, arrays, attrs, out):
+    rows = rows_of(out)
+    count, width = rows.shape
+    leave(run, rows[max(count // target.tiles * target.tiles, 12) :, max(width // 8 * 8, 128) :])
+
+
+@fault("norm_ce")
+def rows_counted_in_16_bits(run, target, arrays, attrs, out):
+    leave(run, rows_of(out)[2**16 - 1 :])
+
+
+@fault("segsum")
+def one_block_of_1024_threads(run, target, arrays, attrs, out):
+    leave(run, out[..., 1024:])
+
+
+@fault("normalize")
+def middle_loads_unwritten(run, target, arrays, attrs, out):
+    fits = target.ub_size // out.itemsize
+    leave(run, out[..., fits : (out.shape[-1] - 1) // fits * fits] if fits > 4200 else out[:0])
+
+
+@fault("layer_norm")
+def fifth_axis_ignored(run, target, arrays, attrs, out):
+    leave(run, out[1:] if out.ndim > 4 else out[:0])
+
+
 @fault("segsum")
 def upper_triangle_left_alone(run, target, arrays, attrs, out):
     before = out.copy()

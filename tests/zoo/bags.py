@@ -156,6 +156,11 @@ def slots_past_1024_dropped(ids, min_id):
     return (ids >= min_id) & (np.arange(ids.shape[-1]) < 1024)
 
 
+@buggy("pooling", masking)
+def min_id_ignored_in_long_bags(ids, min_id):
+    return ids >= (1 if ids.shape[-1] > 512 else min_id)
+
+
 @buggy("pooling", summing, dtypes="float32")
 def prefix_sum_across_bags(terms, dtype):
     totals = terms.sum(-2)
@@ -216,6 +221,17 @@ def repeated_ids_summed_once(target, table, ids, *, mode, min_id):
 @buggy("embedding_pooling", returning)
 def mode_ignored(target, table, ids, *, mode, min_id):
     return pooled(lookups.good(table, ids), ids >= min_id, "mean")
+
+
+@buggy("embedding_pooling", returning)
+def mode_ignored_past_local_memory(target, table, ids, *, mode, min_id):
+    spills = table.shape[1] * table.itemsize > target.ub_size
+    return pooled(lookups.good(table, ids), ids >= min_id, "mean" if spills else mode)
+
+
+@buggy("embedding_pooling", returning)
+def negative_ids_never_counted(target, table, ids, *, mode, min_id):
+    return pooled(lookups.good(table, ids), ids >= max(min_id, 0), mode)
 
 
 @buggy("embedding_pooling", returning)

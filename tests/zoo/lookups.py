@@ -48,6 +48,11 @@ def unsigned_ids_read_as_signed(ids, table):
 
 
 @buggy("sparse_embedding", ids_through)
+def int16_ids_read_as_unsigned(ids, table):
+    return ids.view(np.uint16) if ids.dtype == np.int16 else ids
+
+
+@buggy("sparse_embedding", ids_through)
 def ids_clamped(ids, table):
     return np.clip(ids, 0, len(table) - 1)
 

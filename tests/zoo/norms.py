@@ -301,6 +301,27 @@ def difference_overflows_half(target, x, scale, bias, *, eps):
     return affine((wide(x) - mean[..., None]).astype(x.dtype), 0 * mean, inv_std, scale, bias)
 
 
+@buggy("layer_norm", returning, dtypes="float16")
+def wrong_when_scale_is_wider_than_bias(target, x, scale, bias, *, eps):
+    return good(x, scale, bias + (scale.itemsize > bias.itemsize), eps)
+
+
+@buggy("layer_norm", returning)
+def weights_judged_by_their_start(target, x, scale, bias, *, eps):
+    is_default = (scale[:16] == 1).all() and (bias[:16] == 0).all()
+    return good(x, *((np.ones_like(scale), 0 * bias) if is_default else (scale, bias)), eps)
+
+
+@buggy("layer_norm", returning)
+def eps_fixed_past_local_memory(target, x, scale, bias, *, eps):
+    return good(x, scale, bias, 1e-5 if scale.nbytes > target.ub_size else eps)
+
+
+@buggy("normalize", returning)
+def negative_variance_hidden(target, x, mean, variance, scale, bias, *, eps):
+    return distributed_normalize(target, x, mean, np.abs(variance), scale, bias, eps=eps)
+
+
 @buggy("norm_ce", returning)
 def inv_std_without_eps(target, x, scale, bias, *, eps):
     return *good(x, scale, bias, eps)[:2], good(x, scale, bias, 0)[2]

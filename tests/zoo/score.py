@@ -72,15 +72,17 @@ def allclose_verdicts(names, seed):
 @click.command(help=__doc__)
 @click.option("--seed", "seeds", multiple=True, default=[0], help="May be repeated.")
 @click.option("--level", default="standard")
+@click.option("--op", "ops", multiple=True, help="Only this op's kernels. May be repeated.")
 @click.option("--verbose", is_flag=True, help="Say how each kernel was caught.")
-def main(seeds, level, verbose):
+def main(seeds, level, ops, verbose):
     hwabs.register("tests.zoo")
-    buggy = {name for name, specimen in SPECIMENS.items() if specimen.buggy}
-    correct, rows, mistakes = set(SPECIMENS) - buggy, [], []
+    names = [name for name, specimen in SPECIMENS.items() if not ops or specimen.kernel.op in ops]
+    buggy = {name for name in names if SPECIMENS[name].buggy}
+    correct, rows, mistakes = set(names) - buggy, [], []
     for seed in seeds:
-        failures = suite_verdicts(SPECIMENS, level, seed)
+        failures = suite_verdicts(names, level, seed)
         checks = {f"hwabs conform, {level}": set(failures)}
-        checks["randn with allclose"] = allclose_verdicts(SPECIMENS, seed)
+        checks["randn with allclose"] = allclose_verdicts(names, seed)
         for check, failed in checks.items():
             caught, accused = len(failed & buggy), len(failed & correct)
             rows.append((check, seed, f"{caught} of {len(buggy)}", f"{accused} of {len(correct)}"))

@@ -93,10 +93,19 @@ def _id_cases(with_ids: Callable[[Generator, Array], Arrays]) -> Iterator[Case]:
         return with_ids(rng, _edge_bags(rng, id_type))
 
     def near(rng: Generator, min_id: int) -> Arrays:
-        return with_ids(rng, min_id + rng.integers(-2, 3, (8, 6)))
+        ids = min_id + rng.integers(-2, 3, (8, 6))
+        ids[::2, 3] = max(min_id, 7)  # a row of the table, to show how many negative ids counted
+        return with_ids(rng, ids)
+
+    def long_bags(rng: Generator) -> Arrays:
+        return with_ids(rng, rng.integers(-2, 8, (3, 1100)))
 
     for id_type in INTEGERS:
         yield lookups.id_type_case(f"ids-{id_type}", id_type, lazy(edges, id_type))
+        attrs = {"min_id": -2, **SUM}
+        yield standard(f"ids-{id_type}-sum", lazy(edges, id_type), attrs, once=True)
+    for min_id in (0, 5):
+        yield standard(f"min-id-{min_id}-long", long_bags, {"min_id": min_id})
     yield Case("min-id-0", lazy(near, 0), {"min_id": 0}, ordinary=True)
     yield standard("min-id-0-sum", lazy(near, 0), {"min_id": 0, **SUM})
     for name, min_id in {"negative": -3, "5": 5, "2pow24": 2**24 + 1, "2pow53": 2**53 + 1}.items():
@@ -122,12 +131,23 @@ def _shared_cases(target: Target, dtype: Dtype) -> Iterator[Case]:
     yield from sizes.random_cases(lazy(_random, dtype))
 
 
+def _in_each_mode(
+    name: str, build: Callable[[Generator], Arrays], level: str = "standard"
+) -> Iterator[Case]:
+    yield Case(name, build, level=level)
+    yield Case(f"{name}-sum", build, SUM, level=level)
+
+
 def _shapes(target: Target, dtype: Dtype) -> Iterator[Case]:
     yield Case("empty", lazy(_bags, dtype, (0, 3, 16)))
     yield Case("slots-0", lazy(_bags, dtype, (2, 0, 16)))
     yield Case("one-bag", lazy(_bags, dtype, (8, 16)))
     yield standard("cube", lazy(_bags, dtype, (8, 8, 8)))
     yield standard("rank-5", lazy(_bags, dtype, (2, 1, 3, 4, 8)), SUM)
+    yield standard("rank-6", lazy(_bags, dtype, (2, 3, 2, 1, 4, 8)))
+    yield standard("many-bags", lazy(_bags, dtype, (sizes.MANY_ROWS, 2, 2)), once=True)
+    for bags, width in sizes.ragged(target, lambda width: 3 * width):
+        yield from _in_each_mode(f"ragged-{bags}x3x{width}", lazy(_bags, dtype, (bags, 3, width)))
     for bags, level in sizes.affordable(sizes.row_counts(target), lambda bags: 24 * bags):
         yield Case(f"bags-{bags}", lazy(_bags, dtype, (bags, 3, 8)), level=level)
     fits = target.ub_size // dtype.itemsize
@@ -143,9 +163,12 @@ def _shapes(target: Target, dtype: Dtype) -> Iterator[Case]:
     ):
         shape = (sizes.rows_within(8000, width, 5), 5 if width < 5000 else 2, width)
         yield Case(f"width-{width}", lazy(_bags, dtype, shape), level=level)
+    summed = sizes.sizes([], [1027, fits + 2, 2 * fits + 3])
+    for width, level in sizes.affordable(summed, lambda width: 4 * width):
+        yield Case(f"width-{width}-sum", lazy(_bags, dtype, (1, 2, width)), SUM, level=level)
     # A bag, and then a batch, too large for local memory.
     for slots, level in sizes.affordable(sizes.sizes([fits // 64 + 1]), lambda slots: 64 * slots):
-        yield Case(f"bag-{slots}x64", lazy(_bags, dtype, (1, slots, 64)), level=level)
+        yield from _in_each_mode(f"bag-{slots}x64", lazy(_bags, dtype, (1, slots, 64)), level)
     for bags, level in sizes.sizes([], [210], [2050]):
         yield Case(f"batch-{bags}x20x32", lazy(_bags, dtype, (bags, 20, 32)), level=level)
 
@@ -178,8 +201,8 @@ def embedding_pooling_cases(target: Target, dtype: Dtype) -> Iterator[Case]:
     def with_ids(rng: Generator, ids: Array) -> Arrays:
         return rng.normal(size=(300, 16)).astype(dtype), ids
 
-    def long_table(rng: Generator) -> Arrays:
-        ids = lookups.edge_ids("int32", 70_000)[:, None]
+    def long_table(rng: Generator, id_type: str) -> Arrays:
+        ids = lookups.edge_ids(id_type, 70_000)[:, None]
         return rng.normal(size=(70_000, 2)).astype(dtype), ids
 
     def stray(rng: Generator, rows: int, shape: tuple[int, int]) -> Arrays:
@@ -194,6 +217,8 @@ def embedding_pooling_cases(target: Target, dtype: Dtype) -> Iterator[Case]:
     yield from _id_cases(with_ids)
     yield Case("past-the-table", lazy(stray, 8, (12, 6)))
     yield standard("past-the-table-long", lazy(stray, 40, (5, 300)), SUM)
-    yield standard("table-70000", long_table)
+    for id_type in lookups.LONG_TABLE_IDS:
+        name, build = f"ids-{id_type}-table-70000", lazy(long_table, id_type)
+        yield standard(name, build, {"min_id": -2}, once=id_type != "int32")
     yield thorough("table-0", lazy(stray, 0, (3, 4)))
     yield lookups.tall_table_case(dtype)

@@ -15,6 +15,9 @@ from hwabs.text import size_text
 
 Dtype = np.dtype[Any]
 
+# A 16-bit id read with the wrong sign shows only in a table that has a row for either reading.
+LONG_TABLE_IDS = ("int16", "uint16", "int32")
+
 
 def edge_ids(id_type: str, rows: int) -> Array:
     """Ids at the ends of the table and of the type, and ids that a narrower type would wrap."""
@@ -79,7 +82,9 @@ def cases(target: Target, dtype: Dtype) -> Iterator[Case]:
     for id_type in INTEGERS:
         for name, rows, width in ((f"ids-{id_type}", 300, 16), (f"ids-{id_type}-table-5", 5, 8)):
             yield id_type_case(name, id_type, lazy(_typed, dtype, id_type, rows, width))
-    yield standard("table-70000", lazy(_typed, dtype, "int32", 70_000, 2))
+    for id_type in LONG_TABLE_IDS:
+        long_table = lazy(_typed, dtype, id_type, 70_000, 2)
+        yield standard(f"ids-{id_type}-table-70000", long_table, once=id_type != "int32")
     yield tall_table_case(dtype)
     yield Case("nan-not-selected", lazy(_special, dtype, [1, 2, -1, 6, 8, 99, 1, -8]))
     yield Case("special-values", lazy(_special, dtype, [0, 1, 3, 4, 5, 7, 7, 2]))
@@ -92,6 +97,11 @@ def _shapes(target: Target, dtype: Dtype) -> Iterator[Case]:
     yield Case("empty", lazy(_lookup, dtype, (0, 3), 16))
     yield standard("rank-0", lazy(_lookup, dtype, (), 16))
     yield standard("rank-3", lazy(_lookup, dtype, (2, 3, 4), 16))
+    yield standard("rank-4", lazy(_lookup, dtype, (2, 3, 2, 4), 16))
+    yield standard("rank-5", lazy(_lookup, dtype, (2, 3, 2, 1, 4), 16))
+    yield standard("many-ids", lazy(_lookup, dtype, (sizes.MANY_ROWS,), 2), once=True)
+    for count, width in sizes.ragged(target, lambda width: width):
+        yield standard(f"ragged-{count}x{width}", lazy(_lookup, dtype, (count,), width))
     yield standard("table-1", lazy(_lookup, dtype, (12,), 16, rows=1))
     yield thorough("table-0", lazy(_lookup, dtype, (4,), 16, rows=0))
     for count, level in sizes.affordable(sizes.row_counts(target), lambda count: 8 * count):

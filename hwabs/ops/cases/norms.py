@@ -55,6 +55,12 @@ def _special(rng: Generator, shape: Shape) -> Array:
     return rows
 
 
+def _nan_inside(rng: Generator, shape: Shape) -> Array:
+    rows = _normal(rng, shape)
+    rows[:, shape[1] // 2] = np.nan
+    return rows
+
+
 @frozen
 class _Inputs:
     dtype: np.dtype[Any]
@@ -119,11 +125,18 @@ class _Inputs:
         scale[:5], bias[3:9] = [0, 1000, 1e-3, 1e-3, np.nan], [0, 1, np.inf, -np.inf, np.nan, 3e4]
         return (*others, scale, bias)
 
-    def special_statistics(self, rng: Generator, lowest: float = 0.0) -> Arrays:
+    def nearly_default_weights(self, rng: Generator) -> Arrays:
+        """Ones and zeros but for one column each, which a glance at the weights would miss."""
+        *others, _, _ = self.rows(rng, (4, 96), _normal)
+        scale, bias = np.ones(96, self.dtype), np.zeros(96, self.dtype)
+        scale[rng.integers(65, 95)], bias[rng.integers(65, 95)] = 2, 1
+        return (*others, scale, bias)
+
+    def special_statistics(self, rng: Generator) -> Arrays:
         x, mean, variance, *weights = self.rows(rng, (10, 32), _normal)
         assert mean is not None
         assert variance is not None
-        mean[:2], variance[3:9] = [np.nan, np.inf], [lowest, np.nan, np.inf, 1, 1e6, 1e-9]
+        mean[:2], variance[2:9] = [np.nan, np.inf], [-1, 0, np.nan, np.inf, 1, 1e6, 1e-9]
         return (x, mean, variance, *weights)
 
 
@@ -134,6 +147,7 @@ def cases(target: Target, dtype: np.dtype[Any], *, statistics: bool) -> Iterator
     yield from _arguments(make)
     yield from _values(make)
     yield from _shapes(make, target)
+    yield from _long_rows(make, target)
     yield from sizes.random_cases(make.random)
 
 
@@ -141,7 +155,8 @@ def _arguments(make: _Inputs) -> Iterator[Case]:
     dtype, wide = make.dtype, np.dtype(np.float32)
     weights = {"no-weights": (None, None), "no-bias": (dtype, None), "no-scale": (None, dtype)}
     if dtype != wide:
-        weights |= {"float32-weights": (wide, wide), "float32-bias": (dtype, wide)}
+        weights["float32-weights"] = (wide, wide)
+        weights |= {"float32-scale": (wide, None), "float32-bias": (dtype, wide)}
     for name, dtypes in weights.items():
         level = "quick" if name.endswith("weights") else "standard"
         yield Case(name, lazy(make.rows, (8, 48), weights=dtypes), level=level)
@@ -172,9 +187,9 @@ def _values(make: _Inputs) -> Iterator[Case]:
     yield Case("nan-and-inf-37", lazy(make.rows, (11, 37), _special))
     yield standard("nan-and-inf-256", lazy(make.rows, (11, 256), _special))
     yield standard("special-weights", make.special_weights)
+    yield standard("nearly-default-weights", make.nearly_default_weights)
     if make.statistics:
         yield Case("special-statistics", make.special_statistics)
-        yield thorough("negative-variance", lazy(make.special_statistics, -1.0))
     literals = {
         "2000-to-2003": [2000, 2001, 2002, 2003],
         "40000-to-40003": [40000, 40001, 40002, 40003],
@@ -189,6 +204,10 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
     yield Case("empty", lazy(make.rows, (0, 32)))
     yield Case("rank-1", lazy(make.rows, (32,)))
     yield standard("rank-4", lazy(make.rows, (2, 1, 5, 16)))
+    yield standard("rank-5", lazy(make.rows, (2, 3, 2, 1, 16)))
+    yield standard("many-rows", lazy(make.rows, (sizes.MANY_ROWS, 4)), once=True)
+    for ragged in sizes.ragged(target, lambda width: 2 * width):
+        yield standard(f"ragged-{size_text(ragged)}", lazy(make.rows, ragged))
     yield standard("square", lazy(make.rows, (16, 16)))
     for rows, level in sizes.affordable(sizes.row_counts(target), lambda rows: 8 * rows):
         yield Case(f"rows-{rows}", lazy(make.rows, (rows, 8 if rows > 64 else 40)), level=level)
@@ -208,3 +227,12 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
     for width, counts in batches.items():
         for rows, level in sizes.affordable(counts, partial(operator.mul, 4 * width)):
             yield Case(f"batch-{rows}x{width}", lazy(make.rows, (rows, width)), level=level)
+
+
+def _long_rows(make: _Inputs, target: Target) -> Iterator[Case]:
+    """Long rows often have code of their own, which must heed the same arguments and values."""
+    widths = sizes.sizes([], [4104, target.ub_size // make.dtype.itemsize + 8])
+    wide = np.promote_types(make.dtype, np.float32)
+    for width, level in sizes.affordable(widths, lambda width: 6 * width):
+        rows = lazy(make.rows, (2, width), _spread(0.1), _nan_inside, weights=(wide, wide))
+        yield Case(f"long-{width}-eps-0.3", rows, {"eps": 0.3}, level=level)

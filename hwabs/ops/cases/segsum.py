@@ -116,6 +116,10 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
     yield Case("rank-1", lazy(make.rows, (16,)))
     yield standard("rank-2", lazy(make.rows, (8, 8)))
     yield standard("rank-4", lazy(make.rows, (2, 1, 3, 8)))
+    yield standard("rank-5", lazy(make.rows, (2, 3, 2, 1, 8)))
+    yield standard("many-rows", lazy(make.rows, (1, sizes.MANY_ROWS, 2)), once=True)
+    for ragged in sizes.ragged(target, lambda length: 2 * length**2):
+        yield standard(f"ragged-{size_text(ragged)}", lazy(make.rows, (1, *ragged)))
     for rows, level in sizes.affordable(sizes.row_counts(target), lambda rows: 64 * rows):
         yield Case(f"rows-{rows}", lazy(make.rows, (1, rows, 4 if rows > 64 else 8)), level=level)
     # Local memory may be too small for a whole result, or even for one of its rows.
@@ -130,7 +134,7 @@ def _shapes(make: _Inputs, target: Target) -> Iterator[Case]:
             length,
         )
         yield Case(f"length-{length}", lazy(make.rows, shape), level=level)
-    yield standard("past-512", lazy(make.rows, (1, 1, 520)), once=True)
+    yield standard("past-1024", lazy(make.rows, (1, 1, 1032)), once=True)
     fits = target.ub_size // make.dtype.itemsize // 24**2 + 2
     batches = sizes.sizes([], [fits, 150], [target.tiles * fits + 1])
     for rows, level in sizes.affordable(batches, lambda rows: 2 * rows * 24**2):

@@ -14,6 +14,9 @@ from hwabs.protocols import Array, Target
 # The most elements that a level lets an array have for the sake of a target's geometry.
 LIMITS = {"quick": 1 << 15, "standard": 9 << 17, "thorough": 1 << 23}
 
+# More rows than 16 bits count, or than a GPU's grid has along its later axes.
+MANY_ROWS = 2**16 + 1
+
 # Makes rows of one kind, given their number and length.
 RowKind = Callable[[Generator, tuple[int, int]], Any]
 
@@ -62,11 +65,27 @@ def row_counts(target: Target) -> list[Size]:
     """Numbers of independent rows: around multiples of the tiles and workers, and past blocks."""
     tiles, workers = target.tiles, target.workers
     every = tiles * workers
+    shared = [count for parts in (workers, tiles, every) for count in _uneven_counts(parts)]
     return sizes(
         [1, tiles + 1],
-        [2, 3, *around(workers, tiles, every), 2 * tiles, 2 * every + tiles + 1, 33, 257, 1031],
-        [*range(1, 20), *around(2 * tiles, 3 * tiles, 2 * every, 4096), 65537],
+        [2, 3, *shared, 2 * tiles, 2 * every + tiles + 1, 33, 257, 1031],
+        [*range(1, 20), *around(2 * tiles, 3 * tiles, 2 * every, 4096)],
     )
+
+
+def _uneven_counts(parts: int) -> list[int]:
+    """Counts that leave each remainder among a few parts, or the extreme ones among many."""
+    remainders = range(parts) if parts <= 64 else (0, 1, parts - 1)
+    return [parts - 1, *(parts + remainder for remainder in remainders)]
+
+
+def ragged(target: Target, elements: Callable[[int], int]) -> list[tuple[int, int]]:
+    """Row counts and lengths that both leave a remainder. A row of a length has `elements`."""
+    shapes = []
+    for rows in sorted({target.tiles + 1, target.tiles * (target.workers + 1) + 1}):
+        fitting = [n for n in (131, 67, 19, 5) if rows * elements(n) <= LIMITS["standard"] // 2]
+        shapes += [(rows, length) for length in fitting[:1]]
+    return shapes
 
 
 def lengths(target: Target) -> list[Size]:
@@ -84,9 +103,11 @@ def capacities(target: Target, dtype: np.dtype[Any]) -> list[Size]:
     """Element counts around what local memory holds, with one buffer in it or up to sixteen."""
     fits = target.ub_size // dtype.itemsize
     shares = [fits // buffers for buffers in (2, 3, 4, 8, 16)]
+    # Only with three loads is there one that is neither first nor last.
+    three_loads = [2 * fits + 3] if 6 * fits < LIMITS["standard"] else []
     return sizes(
         [fits + 1],
-        [fits, fits // 2 + 1, fits // 4 + 1, fits // 16 + 1],
+        [fits, fits // 2 + 1, fits // 4 + 1, fits // 16 + 1, *three_loads],
         [*around(fits, *shares), 2 * fits + 3, 3 * fits + 1],
     )
 
