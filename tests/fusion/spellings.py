@@ -18,6 +18,11 @@ def guarded_by_select(table, ids):
     return jnp.where(valid[..., None], table[jnp.where(valid, ids, 0)], 0)
 
 
+def guarded_by_two_products(table, ids):
+    valid = in_range(table, ids)
+    return table[ids * valid] * valid[..., None]
+
+
 def guarded_backwards(table, ids):
     bad = (0 > ids) | (table.shape[0] - 1 < ids)  # noqa: SIM300
     return jnp.where(bad[..., None], 0, table[jnp.clip(ids, 0, table.shape[0] - 1)])
@@ -26,6 +31,7 @@ def guarded_backwards(table, ids):
 LOOKUPS = {
     "guarded by a product": guarded_by_product,
     "guarded by a select": guarded_by_select,
+    "guarded by two products": guarded_by_two_products,
     "guarded backwards": guarded_backwards,
     "index": lambda table, ids: table[ids],
     "index and colon": lambda table, ids: table[ids, :],

@@ -147,7 +147,9 @@ def test_bad_programs(fuse, text, phrases):
 
 
 def test_optimised_hlo(fuse):
-    text = jax.jit(bag()).lower(*hard_inputs()[0]).compile().as_text()
+    table, ids = hard_inputs()[0]
+    text = jax.jit(lambda ids: bag()(jax.numpy.asarray(table), ids)).lower(ids).compile().as_text()
+    assert "{...}" in text  # the lesser fault
     assert_refused(fuse(written(text), *RUN), "already optimised")
 
 

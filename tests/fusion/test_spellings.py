@@ -1,4 +1,4 @@
-"""Each spelling is fused, and keeps its own meaning for bad ids, NaN and empty bags."""
+"""Each spelling is fused, and agrees with plain JAX on bad ids, NaN and empty bags."""
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +37,32 @@ def test_poolings_alone(pooling):
     table, ids = INPUTS[1]
     values = table[np.random.default_rng(0).integers(0, len(table), ids.shape)]
     assert check(POOLINGS[pooling], (values, ids > 0)).matches["pooling"] == 1
+
+
+def test_a_product_of_two_masks():
+    def function(table, ids):
+        keep = (ids > 0).astype(table.dtype) * (ids < len(table)).astype(table.dtype)
+        return POOLINGS["at least one"](table[ids], keep)
+
+    report = check(function, *INPUTS)
+    assert (report.matches, report.near_misses) == (CHAINED, ())
+
+
+@pytest.mark.parametrize("factor", [lambda ids: 2, lambda ids: (ids > 0) * 2, lambda ids: ids])
+def test_other_products_of_ids_stay_with_xla(factor):
+    assert check(lambda table, ids: table[ids * factor(ids)].sum(1), *INPUTS).matches == CHAINED
+
+
+def test_complex_constants_elsewhere_in_the_program():
+    def function(table, ids):
+        return jnp.abs(bag()(table, ids) * (1 + 2j))
+
+    assert check(function, INPUTS[0]).matches == CHAINED
+
+
+def test_a_lookup_that_matches_is_no_near_miss():
+    report = check(bag(), *INPUTS, disable="pooling")
+    assert (report.matches["sparse_embedding2"], report.near_misses) == (1, ())
 
 
 @pytest.mark.parametrize("pool", [jnp.sum, jnp.mean])

@@ -54,8 +54,8 @@ def _names(context: click.Context, option: click.Parameter, words: Any) -> tuple
 def command(as_json: bool, **fields: Any) -> None:
     """Fuse the embedding lookups and poolings of an XLA program.
 
-    FILE is HLO or StableHLO text from before XLA's optimisation. The report says what was fused
-    and, for a near miss, which condition failed.
+    FILE is HLO or StableHLO text from before XLA's optimisation. The report lists each fusion,
+    and what stood in the way of any that came close.
     """
     job = Job(**fields)
     _check_paths(job)
@@ -76,5 +76,5 @@ def _check_paths(job: Job) -> None:
     paths = {"FILE": job.program, "--run": job.inputs, "--write": job.write, "--output": job.output}
     given = [(name, path.resolve()) for name, path in paths.items() if path]
     for (first, path), (second, other) in itertools.combinations(given, 2):
-        if path == other:
+        if path == other and second != "--run":
             raise click.UsageError(f"{second} would overwrite {first}; give it another name")

@@ -33,6 +33,7 @@ class _Search:
     function: Function
     selection: Selection
     patterns: set[tuple[str, Node]] = attrs.Factory(set)
+    covered: set[tuple[str, Node]] = attrs.Factory(set)  # the patterns inside a match
     findings: list[Finding] = attrs.Factory(list)
     near_misses: dict[tuple[Node, str], Finding] = attrs.Factory(dict)
     refused: set[Node] = attrs.Factory(set)
@@ -56,16 +57,23 @@ class _Search:
 
     def report(self) -> Report:
         names = [name for name, _ in self.patterns]
+        # A try from a later root may have failed at a pattern that was matched after all.
+        misses = [
+            miss
+            for (node, _), miss in self.near_misses.items()
+            if (miss.rewriter, node) not in self.covered
+        ]
         return Report(
             matches={name: names.count(name) for name in self.selection.names},
             fused=tuple(each for each in reversed(self.findings) if not each.slower),
             not_fused=tuple(each for each in reversed(self.findings) if each.slower),
-            near_misses=tuple(reversed(self.near_misses.values())),
+            near_misses=tuple(reversed(misses)),
         )
 
     def _accept(self, rewriter: Rewriter, root: Node, match: Match) -> None:
         slower = None if rewriter.name in self.selection.forced else match.slower
         self.patterns.update((match.contains or {rewriter.name: root}).items())
+        self.covered.update(part for part in match.contains.items() if part[1] is not root)
         place = self.function.location(root)
         self.findings.append(Finding(rewriter.name, str(root), place, match.description, slower))
         if not slower:

@@ -32,6 +32,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "convert": np.asarray,
     "maximum": np.maximum,
     "minimum": np.minimum,
+    "multiply": np.multiply,
     "not": np.invert,
     "or": np.bitwise_or,
     "select": np.where,
@@ -216,6 +217,13 @@ def _keeps_lines(node: Node, operands: tuple[Formula, ...]) -> bool:
         return node.dtype.kind in "iub"
     if node.op == "add":
         return len(sloping) == 1
+    if node.op == "multiply":  # `ids * valid`; any other factor would change the slope
+        return any(map(_is_zero_or_one, operands))
     if node.op == "subtract":
         return operands[1].stepwise
     return node.op in ("compare", "select", "maximum", "minimum", "clamp")
+
+
+def _is_zero_or_one(formula: Formula) -> bool:
+    node = formula.view.node
+    return formula.stepwise and node.op == "convert" and node.operands[0].dtype == bool

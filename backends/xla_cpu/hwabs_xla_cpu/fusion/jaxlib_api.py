@@ -254,7 +254,11 @@ def _shape_and_dtype(kind: Any, names: dict[str, str]) -> tuple[tuple[int, ...] 
 def _attributes(operation: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name in operation.attributes:
-        found |= _plain(name, operation.attributes[name], operation.name)
+        try:
+            attribute = operation.attributes[name]
+        except TypeError:  # the bindings cannot read every attribute, such as a complex constant
+            continue
+        found |= _plain(name, attribute, operation.name)
     if operation.name == "stablehlo.reduce":
         found["reducer"] = _reducer(operation.regions[0].blocks[0])
     return found

@@ -21,14 +21,14 @@ MAX_OPERATIONS = 200_000  # once every call is inlined
 
 _STRINGS_AND_COMMENTS = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)')
 _POSITION = re.compile(r'(?:was parsing |"-":)(\d+):(\d+): (?:error: )?')
-_REFUSED = {
-    r"(?<![\w.])\.\.\.|__elided__": (
-        "a large constant's values were left out when this was printed; print it in full, "
-        "as with as_hlo_text(print_large_constants=True)"
-    ),
+_REFUSED = {  # optimised HLO comes first: printing its constants in full would not help
     r"[\]})][ \t]*fusion\s*\(|\bmhlo\.fusion\b|\bis_scheduled\s*=\s*true": (
         "this is HLO that XLA has already optimised; give the module from before optimisation, "
         'as from jax.jit(f).lower(...).as_text(dialect="hlo")'
+    ),
+    r"(?<![\w.])\.\.\.|__elided__": (
+        "a large constant's values were left out when this was printed; print it in full, "
+        "as with as_hlo_text(print_large_constants=True)"
     ),
 }
 

@@ -44,8 +44,8 @@ def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
 class Rewriter:
     """A pattern to look for at each operation named in `root`.
 
-    Rewriters are tried from the highest `benefit` down, and the first `match` that gives a Match
-    wins. Switching off one of the rewriters that this one `needs` switches off this one too.
+    Where several could match, the one with the greatest `benefit` gets the operation. Switching
+    off one of the rewriters that this one `needs` switches off this one too.
     """
 
     name: str
