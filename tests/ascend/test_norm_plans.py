@@ -129,3 +129,15 @@ def test_the_tuned_planner_needs_no_scalar_reads():
     assert "scalar_read" in vendor.breakdowns["instruction"]
     assert "scalar_read" not in tuned.breakdowns["instruction"]
     assert tuned.compute_cycles < vendor.compute_cycles
+
+
+@pytest.mark.parametrize(("width", "tuned_fits"), [(8177, True), (9809, False)])
+def test_the_advice_gives_the_longest_row(width, tuned_fits):
+    def planned(width, planner="vendor"):
+        target = hwabs.get_target("ascend_910b1", planner=planner)
+        return hwabs.plan("layer_norm", hwabs.ArraySpec((2, width), "float32"), target=target)
+
+    advice = planned(width).advice
+    assert "the longest that fits has 8176 values" in advice
+    assert planned(8176).fits
+    assert ("tuned" in advice) == planned(width, "tuned").fits == tuned_fits

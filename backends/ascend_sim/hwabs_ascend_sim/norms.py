@@ -1,4 +1,4 @@
-"""normalize and layer_norm: rows are shared among the cores, and pass through UB in tiles."""
+"""normalize and layer_norm: each core takes some of the rows through its UB, a tile at a time."""
 
 from bisect import bisect_right
 from typing import Any
@@ -14,11 +14,6 @@ from hwabs_ascend_sim.program import FLOAT32, Program, Space, View
 from hwabs_ascend_sim.row_routines import Operands, RowRoutines, rows_per_pass, scratch_floats
 from hwabs_ascend_sim.scratch import normalize_tmp_size
 from hwabs_ascend_sim.sizes import BLOCK_BYTES, ceil_div, edges, round_up, row_pitch
-
-_ADVICE = (
-    "A row cannot be split, so it must fit in UB with scale, bias and scratch; under the vendor's "
-    "planner, though not with planner='tuned', its result needs room there too."
-)
 
 
 def normalize(
@@ -104,6 +99,25 @@ class _Layout:
         most = bisect_right(candidates, False, key=self.overflows)
         return ceil_div(rows, ceil_div(rows, most)) if most else 1
 
+    def longest_row(self) -> int:
+        def overflows(width: int) -> bool:
+            specs = (ArraySpec((width,), each.dtype) for each in (self.x, self.scale, self.bias))
+            return _Layout(self.target, *specs).overflows(1)
+
+        return bisect_right(range(1, self.x.shape[-1] + 1), False, key=overflows)
+
+    def advice(self) -> str:
+        """What would fit, if one row does not."""
+        if not self.overflows(1):
+            return ""
+        tuned = attrs.evolve(self, target=attrs.evolve(self.target, planner="tuned"))
+        advice = (
+            f"A row cannot be split, and the longest that fits has {self.longest_row()} values."
+        )
+        if not tuned.overflows(1):
+            advice += " This one fits with planner='tuned'."
+        return advice
+
 
 def _launch(op: str, target: AscendTarget, tensors: dict[str, ArraySpec], eps: float) -> Launch:
     x = tensors["x"]
@@ -134,7 +148,7 @@ def _launch(op: str, target: AscendTarget, tensors: dict[str, ArraySpec], eps: f
         "row_start": bounds[:-1],
         "row_end": bounds[1:],
     }
-    return Launch(op, program, tiling, rows, "rows", _ADVICE)
+    return Launch(op, program, tiling, rows, "rows", layout.advice())
 
 
 def _allocate(program: Program, layout: _Layout, rows: int) -> RowRoutines:
