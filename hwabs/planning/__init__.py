@@ -1,4 +1,4 @@
-"""Plans and profiles: which tile does what, in how much memory, for how many cycles."""
+"""Plans and profiles: the work, memory and estimated cycles of calls on tiled machines."""
 
 from hwabs.planning.plan import Plan
 from hwabs.planning.profile import Call, Profile

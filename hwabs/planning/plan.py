@@ -174,7 +174,7 @@ class Plan(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as JSON data; per-tile figures are [repeat, value] pairs."""
-        return {
+        record = {
             "version": FORMAT_VERSION,
             "op": self.op,
             "arguments": describe(self.specs),
@@ -196,11 +196,12 @@ class Plan(Displayed):
             "main_memory": self.main_memory and self.main_memory._asdict(),
             "leaves_out": self.leaves_out,
             "advice": self.advice,
-            "tiling": as_json(self.tiling),
-            "breakdowns": as_json(self.breakdowns),
+            "tiling": self.tiling,
+            "breakdowns": self.breakdowns,
             "memory": {name: runs(sizes) for name, sizes in self.memory.items()},
             "steps": [step.to_dict() for step in self.steps],
         }
+        return dict(as_json(record))
 
     def to_trace(self) -> dict[str, Any]:
         """The steps on each tile, as JSON data that Perfetto opens."""

@@ -73,6 +73,10 @@ def test_a_row_too_wide_for_a_tile_is_not_helped_by_more_ipus():
     assert "no number of IPUs" in plan(3, 79873).advice
 
 
+def test_the_advice_names_no_machine_that_would_be_refused():
+    assert "3282 IPUs would do (more than can be simulated)" in plan(10**9, 768).advice
+
+
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(machines(2), st.integers(300, 3000), st.sampled_from(["layer_norm", "norm_ce"]))
 def test_the_advice_is_just_enough(target, rows, op):

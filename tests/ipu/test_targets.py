@@ -1,5 +1,7 @@
+import json
 import pickle
 
+import numpy as np
 import pytest
 
 import hwabs
@@ -57,6 +59,15 @@ def test_toy_and_multi_ipu_machines(fields, ipus, ipu_tiles):
 def test_an_impossible_machine_is_refused(fields, message):
     with pytest.raises(hwabs.ArgumentError, match=message):
         hwabs.get_target("ipu_mk2", **fields)
+
+
+def test_numpy_integers_as_fields():
+    def planned(number):
+        target = hwabs.get_target("ipu_mk2", tiles=number(4), ub_size=number(30000))
+        return hwabs.plan("layer_norm", hwabs.ArraySpec((10**6, 64), "float16"), target=target)
+
+    as_numpy, as_python = (json.loads(json.dumps(planned(n).to_dict())) for n in (np.int16, int))
+    assert as_numpy | {"target": ""} == as_python | {"target": ""}
 
 
 def test_other_ops_and_dtypes_are_refused_with_the_reason():

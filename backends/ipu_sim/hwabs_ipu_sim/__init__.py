@@ -1,1 +1,1 @@
-"""A simulated Graphcore IPU: LayerNorm planned, run tile by tile, and costed by a model."""
+"""A simulator of normCE, Graphcore's LayerNorm kernel for the IPU."""

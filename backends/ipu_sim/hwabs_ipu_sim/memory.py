@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from hwabs_ipu_sim.placement import place_rows, place_statistics, rows_per_tile
-from hwabs_ipu_sim.target import IpuTarget
+from hwabs_ipu_sim.placement import place_rows, place_statistics, rows_per_tile, sealed
+from hwabs_ipu_sim.target import MAX_IPUS, MAX_TILES, IpuTarget
 from hwabs_ipu_sim.vertices import Row
 
 Memory = dict[str, NDArray[np.int64]]
@@ -41,17 +41,18 @@ class Footprint:
             }
         if self.target.reserved_bytes:
             memory["reserved"] = np.full(tiles, self.target.reserved_bytes)
-        return memory
+        return {name: sealed(sizes) for name, sizes in memory.items()}
 
     def _training_extras(self, rows: int, ipus: int, counts: NDArray[np.int64]) -> Memory:
         ipu_tiles, tile = self.target.ipu_tiles, np.arange(len(counts))
         converted = rows_per_tile(place_statistics(rows, ipus, ipu_tiles), len(counts))
+        statistic = converted * self.row.itemsize
         return {
             "stats": counts * STATISTICS_BYTES,
             "scale_cpy": (tile == ipu_tiles - 1) * self.scale_bytes,
             "bias_cpy": (tile == ipu_tiles - 2) * self.bias_bytes,
-            "mean": converted * self.row.itemsize,
-            "inv_std": converted * self.row.itemsize,
+            "mean": statistic,
+            "inv_std": statistic,
         }
 
     def fits(self, rows: int, ipus: int) -> bool:
@@ -66,10 +67,11 @@ class Footprint:
             return "A row is never shared between tiles, so no number of IPUs would do."
         ipus = _first(lambda ipus: self.fits(rows, ipus), rows)
         most_rows = _first(lambda fewer: not self.fits(fewer, target.ipus), rows) - 1
-        return (
-            f"{ipus} IPUs would do (tiles={ipus * target.ipu_tiles}, "
-            f"tiles_per_ipu={target.ipu_tiles}), as would calls of at most {most_rows} rows."
-        )
+        tiles = ipus * target.ipu_tiles
+        machine = f"tiles={tiles}, tiles_per_ipu={target.ipu_tiles}"
+        if ipus > MAX_IPUS or tiles > MAX_TILES:
+            machine = "more than can be simulated"
+        return f"{ipus} IPUs would do ({machine}), as would calls of at most {most_rows} rows."
 
 
 def _first(holds: Callable[[int], bool], last: int) -> int:

@@ -52,6 +52,12 @@ def rows_per_tile(blocks: Iterable[Block], tiles: int) -> NDArray[np.int64]:
     return counts
 
 
+def sealed(counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`counts`, made read-only so that a plan shares it. Copies are slow on dozens of IPUs."""
+    counts.flags.writeable = False
+    return counts
+
+
 def _shares(rows: int, per_ipu: int) -> Iterator[tuple[int, int, int]]:
     for ipu, first_row in enumerate(range(0, rows, max(per_ipu, 1))):
         yield ipu, first_row, min(per_ipu, rows - first_row)

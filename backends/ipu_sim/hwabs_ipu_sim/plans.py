@@ -1,6 +1,7 @@
 """A schedule with its memory and its costs, as an `hwabs.Plan`."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from hwabs import ArraySpec, Plan, Step
 from hwabs.planning import runs
 from hwabs_ipu_sim.estimators import flops, vendor_cycles, worker_aware_cycles
 from hwabs_ipu_sim.memory import STATISTICS_BYTES, Footprint, Memory
-from hwabs_ipu_sim.placement import rows_per_tile
+from hwabs_ipu_sim.placement import rows_per_tile, sealed
 from hwabs_ipu_sim.schedule import ComputeSet, Run, Schedule, inference_schedule, training_schedule
 from hwabs_ipu_sim.target import WORKERS, IpuTarget
 from hwabs_ipu_sim.vertices import Kind, Vertex
@@ -79,7 +80,7 @@ def _plan(
     tiling = {
         "form": "training" if footprint.training else "inference",
         "planner": target.planner,
-        "ipus": int(target.ipus),
+        "ipus": target.ipus,
         "active_tiles": int(np.count_nonzero(counts)),
         "rows_per_tile": runs(counts),
         **decisions,
@@ -110,7 +111,7 @@ def _exchange_cycles(target: IpuTarget, received: Counts, *, broadcast: bool) ->
 
 
 def _sync_cycles(target: IpuTarget, busy: Counts) -> Counts:
-    return (busy > 0) * int(target.sync_cycles if target.ipus == 1 else target.global_sync_cycles)
+    return (busy > 0) * (target.sync_cycles if target.ipus == 1 else target.global_sync_cycles)
 
 
 def _copy(
@@ -121,13 +122,13 @@ def _copy(
     *,
     broadcast: bool = False,
 ) -> Step:
-    received = np.sum([memory[destination] for destination in copies.values()], axis=0)
+    received = reduce(np.add, (memory[destination] for destination in copies.values()))
     exchange = _exchange_cycles(target, received, broadcast=broadcast)
     return Step(
         f"copy {' and '.join(copies)}",
         kind="exchange",
         bytes=received,
-        overhead_cycles=_sync_cycles(target, received) + exchange,
+        overhead_cycles=sealed(_sync_cycles(target, received) + exchange),
         details={"src": list(copies), "dst": list(copies.values()), "elements": elements},
     )
 
@@ -143,7 +144,7 @@ def _execute(
         figures = np.zeros(target.tiles, np.int64)
         for run in compute_set.runs:
             figures[run.tile : run.tile + run.tiles] = figure(run.vertex)
-        return figures
+        return sealed(figures)
 
     rows = on_tiles(lambda vertex: vertex.rows)
     overhead = _sync_cycles(target, rows) + on_tiles(_idle_slot_cycles)
@@ -153,8 +154,8 @@ def _execute(
         compute_set.name,
         on_tiles(vendor_cycles),
         work=rows,
-        bytes=0 if received is None else received,
-        overhead_cycles=overhead,
+        bytes=0 if received is None else sealed(received),
+        overhead_cycles=sealed(overhead),
         details={"runs": list(map(_describe, compute_set.runs))},
     )
 

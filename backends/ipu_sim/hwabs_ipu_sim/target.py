@@ -79,6 +79,7 @@ class IpuTarget(hwabs.TargetSpec):
         value = getattr(self, field)
         holds = isinstance(value, Integral) and least <= int(value) <= most
         self._require(field, holds, f"an integer from {least} to {most}")
+        object.__setattr__(self, field, int(value))  # a NumPy integer would wrap in the plans
 
     def _require(self, field: str, holds: bool, expected: str) -> None:
         if not holds:
