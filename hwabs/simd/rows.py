@@ -67,12 +67,12 @@ def _group_pass(x: Pointer, width: int, rows: int, shifts: Vector, shifted: bool
 def _moments(sums: Any, squares: Any, width: int, shift: Any) -> tuple[Any, Any, Any, Any]:
     """From sums about `shift`: the mean, the variance, and whether to try again about which shift.
 
-    E[x²] - E[x]² loses at most one bit while the mean is smaller than the spread. Otherwise the
-    first pass serves only to find the mean.
+    E[x²] - E[x]² loses about two bits at most while the mean is within two standard deviations of
+    the shift. Otherwise the first pass serves only to find the mean.
     """
     offset = convert(sums, "float64") * (1 / width)
     variance = convert(squares, "float64") * (1 / width) - offset * offset
-    again = (offset * offset > variance) | (variance == math.inf)
+    again = (offset * offset > 4 * variance) | (variance == math.inf)
     better = where(again, convert(offset, shift), shift)
     return convert(shift, "float64") + offset, where(variance < 0, 0.0, variance), better, again
 

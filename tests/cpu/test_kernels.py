@@ -129,6 +129,17 @@ def test_tables_and_values_are_read_in_place(op, layout):
     assert peak < source.nbytes / 10
 
 
+@pytest.mark.parametrize("leading", [(), (2500,), (3, 50)])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_bags_of_one_slot(leading, layout):
+    rng = np.random.default_rng(0)
+    ids = rng.integers(-5, 60, (*leading, 1))
+    for op, shape in (("pooling", (*ids.shape, 40)), ("embedding_pooling", (50, 40))):
+        source = LAYOUTS[layout](rng.random(shape, "float32"))
+        expected = hwabs.dispatch(op, source, ids, min_id=3, target="reference")
+        assert_array_equal(hwabs.dispatch(op, source, ids, min_id=3), expected)
+
+
 @pytest.mark.parametrize(("slots", "width"), [(1023, 20), (1024, 7), (1025, 20), (2500, 2100)])
 def test_long_bags(slots, width):
     (table, ids), _ = arguments("embedding_pooling", 3, width, slots=slots)

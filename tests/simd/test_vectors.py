@@ -109,7 +109,7 @@ def test_store_selected_packs_lanes_in_order(dtype):
 
 @pytest.mark.parametrize("width", [1, 2, 15, 16, 63, 64, 81, 4096, 9001])
 def test_moments_are_stable_and_the_same_singly_and_together(width):
-    centres = np.array([[0], [0.9], [1.1], [100], [-4e4], [1e15]])
+    centres = np.array([[0], [1.9], [2.1], [100], [-4e4], [1e15]])
     x = (np.random.default_rng(width).normal(size=(6, width)) + centres).astype("float32")
     singly, together = np.zeros((2, 2, LANES))
     run = native("moments", int, int, "float32", "float64", "float64")

@@ -18,6 +18,7 @@ _LAYER_NORM = "hwabs_xla_cpu.kernels.norms:layer_norm_groups"
 _NORMALIZE = "hwabs_xla_cpu.kernels.norms:normalize_groups"
 _SEGSUM = "hwabs_xla_cpu.kernels.segsum:segsum_bands"
 _LOOK_UP = "hwabs_xla_cpu.kernels.embeddings:sparse_embedding_rows"
+_ONE_SLOT = "hwabs_xla_cpu.kernels.embeddings:one_slot_bags"
 _POOL = "hwabs_xla_cpu.kernels.embeddings:pooling_bags"
 
 _fixed, _strided = lru_cache(None, typed=True)(simd.Fixed), cache(simd.Strided)
@@ -67,13 +68,16 @@ def segsum(target: Target, x: ArraySpec) -> Launch:
 
 
 def sparse_embedding(target: Target, table: ArraySpec, ids: ArraySpec) -> Launch:
-    row_bytes = table.shape[1] * table.dtype.itemsize
-    run = simd.native(
-        _LOOK_UP,
-        *(_fixed(policies.piece_bytes(row_bytes)), _fixed(policies.streams(ids.size * row_bytes))),
-        *(_strided(table.dtype), ids.dtype, table.dtype),
-    )
-    return _bind(target, run, ids.size, policies.look_up_bytes(row_bytes))
+    form, item_bytes = _copying(table, ids)
+    run = simd.native(_LOOK_UP, *form, _strided(table.dtype), ids.dtype, table.dtype)
+    return _bind(target, run, ids.size, item_bytes)
+
+
+def _copying(table: ArraySpec, ids: ArraySpec) -> tuple[tuple[simd.Fixed, simd.Fixed], int]:
+    """A look-up's constants, and the cost of one id."""
+    row_bytes = table.shape[-1] * table.dtype.itemsize
+    piece, streaming = policies.piece_bytes(row_bytes), policies.streams(2 * ids.size * row_bytes)
+    return (_fixed(piece), _fixed(streaming)), policies.look_up_bytes(row_bytes)
 
 
 def pooling(target: Target, values: ArraySpec, ids: ArraySpec, *, mode: str, min_id: int) -> Launch:
@@ -90,8 +94,14 @@ def _pool(
     target: Target, source: ArraySpec, ids: ArraySpec, mode: str, min_id: int, *, dense: bool
 ) -> Launch:
     bags, slots, width = prod(ids.shape[:-1]), ids.shape[-1], source.shape[-1]
-    vectors = policies.block_vectors(width)
     arrays = _strided(source.dtype), ids.dtype, source.dtype
+    kept = policies.kept_range(ids.dtype, int(min_id), None)
+    if slots == 1 and source.ndim <= 3:
+        form, item_bytes = _copying(source, ids)
+        run = simd.native(_ONE_SLOT, _fixed(dense), *form, int, int, *arrays)
+        return _bind(target, run, bags, item_bytes, *kept)
+
+    vectors = policies.block_vectors(width)
     run = simd.native(_POOL, _fixed(dense), _fixed(vectors), *[int] * 6, *arrays)
     # Threads share out whole bags if there are enough, and otherwise their columns too.
     columns = width
@@ -100,7 +110,6 @@ def _pool(
         columns = min(block * max(width // block // target.tiles, 1), width)
     items = bags * -(-width // columns)
     item_bytes = policies.bag_bytes(slots, columns * _working_bytes(source))
-    kept = policies.kept_range(ids.dtype, int(min_id), None)
     return _bind(target, run, items, item_bytes, mode == "mean", bags, columns, slots, *kept)
 
 

@@ -17,8 +17,8 @@ LINE_BYTES = 64
 # Rows of this many bytes or more are copied by a loop.
 LONG_COPY = 2 * LINE_BYTES
 _NEAR_BYTES, _FAR_BYTES = 16 << 10, 128 << 10
-# A result this large will have left the caches before anything reads it.
-_STREAM_FROM = 32 << 20
+# After a call has moved this much, its result has left the caches whichever way it was written.
+_STREAM_FROM = 64 << 20
 
 
 class RowForm(NamedTuple):
@@ -124,6 +124,6 @@ def bag_bytes(slots: int, row_bytes: int) -> int:
     return (slots + 2) * max(row_bytes, LINE_BYTES)
 
 
-def streams(result_bytes: int) -> bool:
+def streams(moved_bytes: int) -> bool:
     """Whether to write a result past the caches."""
-    return result_bytes >= _STREAM_FROM
+    return moved_bytes >= _STREAM_FROM

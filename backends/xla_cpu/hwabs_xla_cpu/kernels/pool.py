@@ -76,6 +76,8 @@ def pool_bags(
         for left in range(first_column, right, _PANEL * block):
             for piece in range(0, length, MAX_SLOTS):
                 list_rows(table, slots, first, bags, piece, listing, policy)
+                if table.width > block:
+                    _wrap_around(listing, bags, block * table.column_stride)
                 is_first, is_last = piece == 0, piece + MAX_SLOTS >= length
                 for at in range(0, min(right - left, _PANEL * block), block):
                     run = _Pass(bags, results, left + at, carried + at, is_first, is_last)
@@ -83,6 +85,14 @@ def pool_bags(
                         _sum_bags(table, listing, run, policy, min(vectors, 1), True)
                     else:
                         _sum_bags(table, listing, run, policy, vectors, False)
+
+
+@simd.function
+def _wrap_around(listing: Listing, bags: int, block_bytes: int) -> None:
+    """Past the list's end, what is fetched ahead is the next block of its first rows."""
+    listed = listing.ends[bags - 1]
+    for entry in range(_AHEAD):
+        listing.rows[listed + entry] = listing.rows[entry] + block_bytes
 
 
 @simd.function
