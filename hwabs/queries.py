@@ -49,8 +49,7 @@ def explain(
     device, targets = find_device(table, arrays, target) or (None, current(table, target))
     if device is not None:
         arrays = tuple(at.spec if (at := device.locate(array)) else array for array in arrays)
-    described = [library_of(type(array)).describe(array) for array in arrays]
-    described = view_all(form.arrays, described)
+    described = view_all(form.arrays, [library_of(type(a)).describe(a) for a in arrays])
     specs = specs_of(with_lists_converted(table, form, described, values, targets))
     with no_fork:
         return choose(table, form.check(specs, values), targets, device)

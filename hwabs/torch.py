@@ -147,8 +147,9 @@ class _Offload(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _TRANSLATORS:
-            is_compiling = torch.compiler.is_dynamo_compiling()
-            run: Any = torch.compiler.disable(self._run) if is_compiling else self._run
+            run = self._run
+            if torch.compiler.is_dynamo_compiling():
+                run = torch.compiler.disable(run)  # type: ignore[no-untyped-call]
             return run(func, args, kwargs or {})
         return func(*args, **kwargs) if kwargs else func(*args)
 
