@@ -176,6 +176,8 @@ def write_row(
         and address(out) % size == 0
         and (whole_lines or width * size >= _STREAM_FROM_BYTES)
     ):
+        if not whole_lines:  # the last, partial line must be read before it can be written
+            prefetch(out, width - 1)
         head = -address(out) % LINE_BYTES // size
         for start in range(0, head, LANES):
             store(out, start, compute(operands, start, head - start), head - start)

@@ -76,7 +76,7 @@ def sparse_embedding(target: Target, table: ArraySpec, ids: ArraySpec) -> Launch
 def _copying(table: ArraySpec, ids: ArraySpec) -> tuple[tuple[simd.Fixed, simd.Fixed], int]:
     """A look-up's constants, and the cost of one id."""
     row_bytes = table.shape[-1] * table.dtype.itemsize
-    piece, streaming = policies.piece_bytes(row_bytes), policies.streams(2 * ids.size * row_bytes)
+    piece, streaming = policies.piece_bytes(row_bytes), policies.streams(ids.size * row_bytes)
     return (_fixed(piece), _fixed(streaming)), policies.look_up_bytes(row_bytes)
 
 

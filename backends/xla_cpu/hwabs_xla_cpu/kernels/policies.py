@@ -18,7 +18,7 @@ LINE_BYTES = 64
 LONG_COPY = 2 * LINE_BYTES
 _NEAR_BYTES, _FAR_BYTES = 16 << 10, 128 << 10
 # After a call has moved this much, its result has left the caches whichever way it was written.
-_STREAM_FROM = 64 << 20
+_STREAM_FROM = 32 << 20
 
 
 class RowForm(NamedTuple):

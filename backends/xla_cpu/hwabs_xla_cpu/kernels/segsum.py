@@ -75,33 +75,35 @@ def _right(band: _Band, growths: Pointer, one_hot: Pointer) -> None:
             simd.write_row(target, columns, _then_zeros, simd.spill(decays), True)
         else:
             simd.store(target, 0, decays, band.rows)
-            simd.write_row(target + band.rows, columns - band.rows, _zeros, steps)
+    for row in range(LANES if columns > LANES and not band.streaming else 0):
+        target = band.out + (row * band.length + band.top)
+        simd.write_row(target + LANES, columns - LANES, _zeros, steps)
 
 
 @simd.function
 def _left(band: _Band) -> None:
     """The columns before the tile, a panel at a time from right to left."""
     steps, length, top, rows, out, streaming = band
-    limit = _RANGE_64 if simd.itemsize(steps) == 8 else _RANGE_32
     sums = simd.running_total(simd.convert(simd.load(steps, top, rows), "float64"), "up")
-    row_sums, row_factors = simd.spill(sums), simd.spill(simd.exp(_working(sums, steps)))
-    rows_grow, rows_vanish, rows_overflow = _extremes(sums, limit)
+    row_powers = _working(sums, steps)
+    row_sums, row_factors = simd.spill(sums), simd.spill(simd.exp(row_powers))
     column_sums, column_factors = simd.stack(sums, _PANEL), simd.stack(row_factors, _PANEL)
-    later = 0.0
+    later = simd.full(0, "float64")
     for right in range(top, 0, -_PANEL):
-        left, spoilt = max(right - _PANEL, 0), rows_overflow
+        left = max(right - _PANEL, 0)
+        least = most = simd.full(0, steps)
         for column in range(right - LANES, left - 1, -LANES):
             for row in range(0 if streaming else LANES):  # so that the stores find their lines
                 simd.prefetch(out, row * length + column)
             terms = simd.load(steps, column + 1, top - column - 1)
             within = simd.running_total(simd.convert(terms, "float64"), "down")
             sums, later = within + later, within[0] + later
+            powers = _working(sums, steps)
             simd.store(column_sums, column - left, sums)
-            simd.store(column_factors, column - left, simd.exp(_working(sums, steps)))
-            # A factor that has left the range spoils any product that should come back into it.
-            grow, vanish, overflow = _extremes(sums, limit)
-            spoilt |= overflow | (vanish & rows_grow) | (grow & rows_vanish)
-        if spoilt:
+            simd.store(column_factors, column - left, simd.exp(powers))
+            least = simd.where(powers < least, powers, least)
+            most = simd.where(powers > most, powers, most)
+        if _spoils(least, most, row_powers) or _spoils(row_powers, row_powers, most):
             for row in range(rows):
                 parts = column_sums, row_sums[row], steps
                 simd.write_row(out + row * length + left, right - left, _direct, parts)
@@ -112,10 +114,11 @@ def _left(band: _Band) -> None:
 
 
 @simd.function
-def _extremes(sums: Vector, limit: float) -> tuple[bool, bool, bool]:
-    """Whether some factor is above 1, some underflows, and some overflows or is NaN."""
-    in_range = simd.count(sums <= limit) == LANES
-    return simd.count(sums > 0) > 0, simd.count(sums < -limit) > 0, not in_range
+def _spoils(least: Vector, most: Vector, others: Vector) -> bool:
+    """Whether a factor is out of range while its product with another might be within it."""
+    limit = _RANGE_64 if simd.itemsize(most) == 8 else _RANGE_32
+    vanishes, grows_back = simd.count(least < -limit) > 0, simd.count(others > 0) > 0
+    return bool(simd.count(most > limit) > 0 or (vanishes and grows_back))
 
 
 @simd.function
