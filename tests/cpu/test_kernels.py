@@ -147,6 +147,16 @@ def test_long_bags(slots, width):
     assert_allclose(hwabs.embedding_pooling(table, ids), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("width", [1024, 1025, 2100, 600_001])
+@pytest.mark.parametrize("op", NORMS)
+def test_rows_of_several_parts(op, width):
+    arrays, _ = arguments(op, 3, width, "float16")
+    for found, exact in zip(
+        results(op, arrays), results(op, arrays, target="reference"), strict=True
+    ):
+        assert_allclose(found, exact, rtol=1e-3, atol=1e-4)
+
+
 def test_a_segsum_longer_than_a_panel():
     x = np.random.default_rng(0).normal(0, 0.1, 2100).astype("float32")
     assert_allclose(hwabs.segsum(x), hwabs.segsum(x, target="reference"), rtol=2e-6)

@@ -42,7 +42,11 @@ def _norm(
     target: Target, kernel: str, x: ArraySpec, eps: float, others: tuple[ArraySpec, ...]
 ) -> Launch:
     width, rows, size = x.shape[-1], prod(x.shape[:-1]), _working_bytes(x)
-    form = _row_form(min(width // simd.LANES, policies.LONG_ROW), policies.streams(2 * x.nbytes))
+    form = _row_form(
+        min(width // simd.LANES, policies.LONG_ROW),
+        width * x.dtype.itemsize < policies.HUGE_ROW_BYTES,
+        policies.streams(2 * x.nbytes),
+    )
     run = simd.native(kernel, form, int, int, int, float, x.dtype, *[spec.dtype for spec in others])
     if kernel == _NORMALIZE:
         group, parts = simd.LANES, -(-width // policies.PART_WIDTH)
@@ -53,8 +57,8 @@ def _norm(
 
 
 @cache
-def _row_form(vectors: int, streaming: bool) -> simd.Fixed:
-    return simd.Fixed(policies.RowForm(vectors, streaming))
+def _row_form(vectors: int, copies_weights: bool, streaming: bool) -> simd.Fixed:
+    return simd.Fixed(policies.RowForm(vectors, copies_weights, streaming))
 
 
 def segsum(target: Target, x: ArraySpec) -> Launch:

@@ -48,7 +48,7 @@ def layer_norm_groups(
             simd.store(mean, first, means, count)
             simd.store(inv_std, first, inverses, count)
         for left in range(0, width, PART_WIDTH):
-            if index == start or width > PART_WIDTH:
+            if form.copies_weights and (index == start or width > PART_WIDTH):
                 _copy(weights, left, width)
             _normalize(x + at, weights, y + at, count, left, width, means, inverses, form)
 
@@ -81,7 +81,7 @@ def normalize_groups(
         inverses = 1 / simd.sqrt(simd.convert(simd.load(variance, first, count), "float64") + eps)
         if left == 0:
             simd.store(inv_std, first, inverses, count)
-        if index == start or parts > 1:
+        if form.copies_weights and (index == start or parts > 1):
             _copy(weights, left, width)
         _normalize(x + at, weights, y + at, count, left, width, means, inverses, form)
 
@@ -111,7 +111,11 @@ def _normalize(
     inv_stds: Vector,
     form: RowForm,
 ) -> None:
-    """One part of a group, whose weights have been copied."""
-    scale, bias = weights.copies, weights.copies + PART_WIDTH
-    shape = rows, min(width - left, PART_WIDTH), width
-    simd.normalize_group(x + left, scale, bias, y + left, shape, means, inv_stds, form.streaming)
+    """One part of a group."""
+    shape, x, y = (rows, min(width - left, PART_WIDTH), width), x + left, y + left
+    if form.copies_weights:
+        copies = weights.copies, weights.copies + PART_WIDTH
+        simd.normalize_group(x, copies[0], copies[1], y, shape, means, inv_stds, form.streaming)
+    else:
+        scale, bias = weights.scale + left, weights.bias + left
+        simd.normalize_group(x, scale, bias, y, shape, means, inv_stds, form.streaming)

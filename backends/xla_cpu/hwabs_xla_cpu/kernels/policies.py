@@ -16,6 +16,8 @@ MAX_BLOCK_VECTORS = 8
 LINE_BYTES = 64
 # Rows of this many bytes or more are copied by a loop.
 LONG_COPY = 2 * LINE_BYTES
+# Weights this large come from far away, and are best read while the results are being written.
+HUGE_ROW_BYTES = 1 << 20
 _NEAR_BYTES, _FAR_BYTES = 16 << 10, 128 << 10
 # After a call has moved this much, its result has left the caches whichever way it was written.
 _STREAM_FROM = 32 << 20
@@ -25,6 +27,7 @@ class RowForm(NamedTuple):
     """What a normalising kernel knows beforehand."""
 
     vectors: int  # whole ones in a row, so that its loops unroll; LONG_ROW for any more
+    copies_weights: bool
     streaming: bool
 
 
@@ -95,6 +98,8 @@ def group_rows(rows: int, width: int, itemsize: int, threads: int) -> int:
     """Rows to normalise at a time: few enough to be still in a cache when they are read again."""
     if width <= PART_WIDTH:
         return min(max(_NEAR_BYTES // (width * itemsize), 1), simd.LANES)
+    if width * itemsize >= HUGE_ROW_BYTES:
+        return 1
     # Wider rows share each part's weights, as far as that leaves every thread some work.
     return min(max(_FAR_BYTES // (width * itemsize), 2), simd.LANES, max(rows // threads, 1))
 
