@@ -22,7 +22,10 @@ from .memory import store_selected as store_selected
 from .memory import stream as stream
 from .modes import flush_subnormals as flush_subnormals
 from .modes import set_float_mode as set_float_mode
+from .narrow import narrow_moments as narrow_moments
+from .narrow import normalize_narrow as normalize_narrow
 from .rows import group_moments as group_moments
+from .rows import inverse_roots as inverse_roots
 from .rows import normalize_group as normalize_group
 from .rows import normalize_row as normalize_row
 from .rows import row_moments as row_moments

@@ -12,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from hwabs.errors import ArgumentError
-from hwabs.simd import atomics, compiler, exponential, modes, rows  # noqa: F401  (defines the whole toolkit)
+from hwabs.simd import atomics, compiler, exponential, modes, narrow  # noqa: F401  (defines the whole toolkit)
 from hwabs.simd.arguments import Fixed, Kind, Layout, Strided, element_bytes
 from hwabs.simd.linker import ARRAY_TYPE_SYMBOL, ENTRY_SYMBOL
 from hwabs.simd.tasks import BYTES_PER_THREAD, emit_job, external

@@ -21,13 +21,14 @@ from hwabs.simd.memory import (
     stream,
 )
 from hwabs.simd.values import Pointer, Vector
-from hwabs.simd.vectors import convert, count, fma, full, total, totals, where
+from hwabs.simd.vectors import convert, count, fma, full, sqrt, total, totals, where
 
 # Elements summed before they join the running total, so that rounding does not build up.
 _BLOCK = 4096
 _SQUARE = LANES * LANES
 # Below this, a row has too few whole cache lines to gain from streaming.
 _STREAM_FROM_BYTES = 1024
+_TINY = 1e-30
 
 
 @function
@@ -36,7 +37,7 @@ def row_moments(row: Pointer, width: int) -> tuple[float, float]:
     shift = full(0, row)[0]
     for _ in range(2):
         sums, squares = _shifted_sums(row, width, shift)
-        mean, variance, shift, again = _moments(total(sums), total(squares), width, shift)
+        mean, variance, shift, again = moments_from_sums(total(sums), total(squares), width, shift)
         if not again:
             break
     return mean, variance
@@ -60,11 +61,13 @@ def _group_pass(x: Pointer, width: int, rows: int, shifts: Vector, shifted: bool
         store(sums, row * LANES, row_sums)
         store(squares, row * LANES, row_squares)
     used = first_lanes(rows)
-    return _moments(where(used, totals(sums), 0), where(used, totals(squares), 0), width, shifts)
+    return moments_from_sums(
+        where(used, totals(sums), 0), where(used, totals(squares), 0), width, shifts
+    )
 
 
 @function
-def _moments(sums: Any, squares: Any, width: int, shift: Any) -> tuple[Any, Any, Any, Any]:
+def moments_from_sums(sums: Any, squares: Any, width: int, shift: Any) -> tuple[Any, Any, Any, Any]:
     """From sums about `shift`: the mean, the variance, and whether to try again about which shift.
 
     E[x²] - E[x]² loses about two bits at most while the mean is within two standard deviations of
@@ -103,6 +106,20 @@ def _shifted_sums(row: Pointer, width: int, shift: float) -> tuple[Vector, Vecto
 
 
 @function
+def inverse_roots(variances: Vector, eps: float, like: Any) -> Vector:
+    """`1 / sqrt(variances + eps)` in the precision that `like` is computed in, within 2 ulp."""
+    working = convert(variances, full(0, like))
+    sums = working + eps
+    inverses = 1 / sqrt(sums)
+    # float64 takes several times as long, so it is kept for sums that float32 would spoil.
+    usual = (working >= 0) & (sums > _TINY) & (sums < 1 / _TINY)
+    if itemsize(working) < 8 and count(usual) < LANES:
+        exact = 1 / sqrt(convert(variances, "float64") + eps)
+        inverses = where(usual, inverses, convert(exact, working))
+    return inverses
+
+
+@function
 def normalize_row(
     row: Pointer,
     scale: Pointer,
@@ -111,10 +128,15 @@ def normalize_row(
     width: int,
     mean: float,
     inv_std: float,
+    streaming: bool = False,
+    ahead: int = 0,
 ) -> None:
-    """`out = (row - mean) * inv_std * scale + bias`. Each pointer may have its own float dtype."""
-    centre, inverse, residual = _split(mean, inv_std, full(0, row))
-    write_row(out, width, _normalized, (row, scale, bias, centre, inverse, residual, 0))
+    """`out = (row - mean) * inv_std * scale + bias`. Each pointer may have its own float dtype.
+
+    Meanwhile it fetches the elements that lie `ahead` of those it reads.
+    """
+    statistics = split_mean(mean, inv_std, full(0, row))
+    write_row(out, width, _normalized, (row, scale, bias, statistics, ahead), streaming)
 
 
 @function
@@ -133,32 +155,40 @@ def normalize_group(
     `streaming` is for arrays larger than the caches: it also fetches the next group meanwhile.
     """
     rows, width, stride = shape
-    centre, inverse, residual = _split(means, inv_stds, full(0, x))
+    centre, inverse, residual = split_mean(means, inv_stds, full(0, x))
     centres, inverses, residuals = spill(centre), spill(inverse), spill(residual)
     ahead = rows * stride if streaming else 0
     for row in range(rows):
-        at = row * stride
-        operands = x + at, scale, bias, centres[row], inverses[row], residuals[row], ahead
+        at, statistics = row * stride, (centres[row], inverses[row], residuals[row])
+        operands = x + at, scale, bias, statistics, ahead
         write_row(out + at, width, _normalized, operands, streaming)
 
 
 @function
-def _split(mean: Any, inv_std: Any, like: Vector) -> tuple[Any, Any, Any]:
+def split_mean(mean: Any, inv_std: Any, like: Vector) -> tuple[Any, Any, Any]:
     """The mean and inv_std in working precision, and a term for what the mean lost in rounding."""
     centre = convert(mean, like)
     rounded = convert(centre, mean)
-    residual = where(rounded != mean, (rounded - mean) * convert(inv_std, mean), 0.0)
+    is_rounded = (rounded < mean) | (rounded > mean)  # unlike !=, known false for equal types
+    residual = where(is_rounded, (rounded - mean) * convert(inv_std, mean), 0.0)
     return centre, convert(inv_std, like), convert(residual, like)
 
 
 @function
 def _normalized(operands: Any, start: int, count: int) -> Vector:
-    row, scale, bias, centre, inv_std, residual, ahead = operands
+    row, scale, bias, statistics, ahead = operands
     if ahead != 0:
         prefetch(row, start + ahead)
-    standard = fma(load(row, start, count) - centre, inv_std, residual)
-    gain = convert(load(scale, start, count), standard)
-    return fma(standard, gain, convert(load(bias, start, count), standard))
+    weights = load(scale, start, count), load(bias, start, count)
+    return affine(load(row, start, count), statistics, weights[0], weights[1])
+
+
+@function
+def affine(values: Vector, statistics: Any, scale: Vector, bias: Vector) -> Vector:
+    """The normalised values, given `split_mean`'s statistics."""
+    centre, inv_std, residual = statistics
+    standard = fma(values - centre, inv_std, residual)
+    return fma(standard, convert(scale, standard), convert(bias, standard))
 
 
 @function

@@ -51,7 +51,7 @@ def assert_same_bits(first, second):
     assert [part.tobytes() for part in first] == [part.tobytes() for part in second]
 
 
-@pytest.mark.parametrize("width", [5, 40, 203])
+@pytest.mark.parametrize("width", [5, 40, 303])
 @pytest.mark.parametrize("op", OPS)
 def test_a_row_does_not_depend_on_the_batch_or_the_threads(op, width):
     arrays, batched = arguments(op, 40_000 // width if op != "segsum" else 50, width)
@@ -82,13 +82,41 @@ def against_a_wall(array, side):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("op", OPS)
 def test_no_kernel_touches_a_byte_outside_its_arrays(op, dtype):
-    for width in (1, 3, 15, 16, 17, 31, 129, 255):
+    for width in (1, 3, 15, 16, 17, 31, 129, 259):
         arrays, _ = arguments(op, 19, width, dtype)
         expected = results(op, arrays)
         for side in ("before", "after"):
             out = tuple(against_a_wall(np.zeros_like(part), side) for part in expected)
             walled = [against_a_wall(array, side) for array in arrays]
             assert_same_bits(results(op, walled, out=out if out[1:] else out[0]), expected)
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype"), [(1, "float32"), (3, "float64"), (8, "float16"), (11, "bfloat16")]
+)
+@pytest.mark.parametrize("op", ["norm_ce", "normalize"])
+def test_many_narrow_rows_give_the_bits_of_a_few(op, width, dtype):
+    arrays, batched = arguments(op, 1030, width, dtype)
+    assert policies.is_narrow(1030, width)
+    arrays[0][5:10] = np.array([[np.nan], [np.inf], [0.0], [-0.0], [7.0]])
+    halves = [
+        results(op, [a[rows] if n < batched else a for n, a in enumerate(arrays)], eps=0.0)
+        for rows in (slice(0, 500), slice(500, None))
+    ]
+    expected = [np.concatenate(parts) for parts in zip(*halves, strict=True)]
+    out = tuple(against_a_wall(np.zeros_like(part), "after") for part in expected)
+    results(op, [against_a_wall(array, "after") for array in arrays], eps=0.0, out=out)
+    for found, wanted in zip(out, expected, strict=True):
+        assert_array_equal(found.astype("float64"), wanted.astype("float64"))
+
+
+@pytest.mark.parametrize(
+    ("variance", "eps"), [(0, 1e-60), (1e-44, 0), (3e38, 3e38), (1, 1e60), (-1e-5, 1.0001e-5)]
+)
+def test_sums_that_float32_would_spoil_keep_their_roots(variance, eps):
+    variances = np.float32([variance, 2])
+    _, inv_std = hwabs.normalize(np.ones((2, 4), "float32"), [0, 0], variances, eps=eps)
+    assert_allclose(inv_std, 1 / np.sqrt(variances.astype("float64") + eps), rtol=2.4e-7)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -195,9 +223,8 @@ def test_the_arithmetic_is_vector_code(op, monkeypatch):
     compiled = []
     monkeypatch.setattr(simd.Native, "bind", lambda run, *_, **__: compiled.append(run) or print)
     results(op, arguments(op, 1, 333)[0], target=hwabs.get_target("cpu", tiles=78))
-    assembly = compiled[0].assembly()
-    packed = "movups" if op == "sparse_embedding" else "addps" if "pool" in op else "mulp"
-    assert packed in assembly or (op == "normalize" and "fmadd213ps" in assembly)
+    packed = {"segsum": "mulps", "sparse_embedding": "movups"}.get(op, "addps")
+    assert ("subps" if op in NORMS else packed) in compiled[0].assembly()
 
 
 OTHER_PROCESSOR = """

@@ -1,7 +1,7 @@
 """For each op and call signature, which compiled kernel runs and on what range.
 
-Nothing here imports Numba. Only dtypes and a row's size class are compiled in, so a new shape
-rarely means a new compilation.
+Nothing here imports Numba. Only dtypes and a row's size class are compiled in (and the width
+of many narrow rows), so a new shape rarely means a new compilation.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,12 @@ from hwabs_xla_cpu.kernels import policies
 Launch: TypeAlias = Callable[..., None]
 
 _LAYER_NORM = "hwabs_xla_cpu.kernels.norms:layer_norm_groups"
+_LAYER_NORM_ROWS = "hwabs_xla_cpu.kernels.norms:layer_norm_rows"
 _NORMALIZE = "hwabs_xla_cpu.kernels.norms:normalize_groups"
+_NARROW = {
+    _LAYER_NORM: "hwabs_xla_cpu.kernels.narrow_norms:layer_norm_narrow",
+    _NORMALIZE: "hwabs_xla_cpu.kernels.narrow_norms:normalize_narrow",
+}
 _SEGSUM = "hwabs_xla_cpu.kernels.segsum:segsum_bands"
 _LOOK_UP = "hwabs_xla_cpu.kernels.embeddings:sparse_embedding_rows"
 _ONE_SLOT = "hwabs_xla_cpu.kernels.embeddings:one_slot_bags"
@@ -42,12 +47,19 @@ def _norm(
     target: Target, kernel: str, x: ArraySpec, eps: float, others: tuple[ArraySpec, ...]
 ) -> Launch:
     width, rows, size = x.shape[-1], prod(x.shape[:-1]), _working_bytes(x)
-    form = _row_form(
-        min(width // simd.LANES, policies.LONG_ROW),
-        width * x.dtype.itemsize < policies.HUGE_ROW_BYTES,
-        policies.streams(2 * x.nbytes),
-    )
-    run = simd.native(kernel, form, int, int, int, float, x.dtype, *[spec.dtype for spec in others])
+    dtypes = [x.dtype, *[spec.dtype for spec in others]]
+    streaming = policies.streams(2 * x.nbytes)
+    if policies.is_narrow(rows, width):
+        run = simd.native(_NARROW[kernel], _fixed(tuple(range(width))), int, float, *dtypes)
+        item_bytes = 2 * simd.LANES * (width + policies.STATISTICS_COST) * size
+        return _bind(target, run, -(-rows // simd.LANES), item_bytes, rows, float(eps))
+    if kernel == _LAYER_NORM and policies.goes_by_rows(width, x.dtype.itemsize):
+        run = simd.native(_LAYER_NORM_ROWS, _fixed(streaming), int, float, *dtypes)
+        return _bind(target, run, rows, 2 * width * size, width, float(eps))
+
+    vectors = min(width // simd.LANES, policies.LONG_ROW)
+    form = _row_form(vectors, width * x.dtype.itemsize < policies.HUGE_ROW_BYTES, streaming)
+    run = simd.native(kernel, form, int, int, int, float, *dtypes)
     if kernel == _NORMALIZE:
         group, parts = simd.LANES, -(-width // policies.PART_WIDTH)
     else:

@@ -1,4 +1,4 @@
-"""layer_norm, norm_ce and normalize, over a range of groups of rows.
+"""layer_norm, norm_ce and normalize, over a range of rows or of groups of them.
 
 A group's rows take a lane each, so that they share their square root and division.
 """
@@ -43,7 +43,7 @@ def layer_norm_groups(
         first = index * group
         count, at = min(rows - first, group), first * width
         means, variances = simd.group_moments(x + at, width, count)
-        inverses = 1 / simd.sqrt(variances + eps)
+        inverses = simd.inverse_roots(variances, eps, x)
         if mean is not None:
             simd.store(mean, first, means, count)
             simd.store(inv_std, first, inverses, count)
@@ -51,6 +51,41 @@ def layer_norm_groups(
             if form.copies_weights and (index == start or width > PART_WIDTH):
                 _copy(weights, left, width)
             _normalize(x + at, weights, y + at, count, left, width, means, inverses, form)
+
+
+@simd.function
+def layer_norm_rows(
+    start: int,
+    stop: int,
+    streaming: bool,
+    width: int,
+    eps: float,
+    x: Pointer,
+    scale: Pointer,
+    bias: Pointer,
+    y: Pointer,
+    mean: Pointer | None = None,
+    inv_std: Pointer | None = None,
+) -> None:
+    """For rows of one part, but too long for a group of them to stay in the nearest cache.
+
+    A row is written only after the next has been read, so nothing waits for its square root.
+    """
+    weights = _Weights(scale, bias, simd.stack(simd.full(0, x), _BOTH_COPIES))
+    _copy(weights, 0, width)
+    scales, biases = weights.copies, weights.copies + PART_WIDTH
+    row_mean = inverse = 0.0
+    for row in range(start, stop + 1):
+        earlier, at = (row_mean, inverse), (row - 1) * width
+        if row < stop:
+            row_mean, variance = simd.row_moments(x + row * width, width)
+            inverse = 1 / simd.sqrt(variance + eps)
+            if mean is not None and inv_std is not None:
+                mean[row], inv_std[row] = row_mean, inverse
+        if row > start:
+            simd.normalize_row(
+                x + at, scales, biases, y + at, width, earlier[0], earlier[1], streaming, 2 * width
+            )
 
 
 @simd.function
@@ -77,8 +112,8 @@ def normalize_groups(
     for index in range(start, stop):
         first, left = index // parts * group, index % parts * PART_WIDTH
         count, at = min(rows - first, group), first * width
-        means = simd.convert(simd.load(mean, first, count), "float64")
-        inverses = 1 / simd.sqrt(simd.convert(simd.load(variance, first, count), "float64") + eps)
+        means = simd.load(mean, first, count)
+        inverses = simd.inverse_roots(simd.load(variance, first, count), eps, x)
         if left == 0:
             simd.store(inv_std, first, inverses, count)
         if form.copies_weights and (index == start or parts > 1):

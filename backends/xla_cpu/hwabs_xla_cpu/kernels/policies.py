@@ -12,6 +12,8 @@ from hwabs import simd
 LONG_ROW = 5
 # Columns normalised at a time.
 PART_WIDTH = 1024
+# A narrow row's statistics cost about as much as this many more columns.
+STATISTICS_COST = 4
 MAX_BLOCK_VECTORS = 8
 LINE_BYTES = 64
 # Rows of this many bytes or more are copied by a loop.
@@ -92,6 +94,16 @@ def kept_range(dtype: np.dtype[Any], low: int | None, high: int | None) -> tuple
     if low > high:
         return 1, 0
     return (low + 2**63) % 2**64 - 2**63, (high + 2**63) % 2**64 - 2**63
+
+
+def is_narrow(rows: int, width: int) -> bool:
+    """Whether rows waste enough lanes, and are many enough, to repay compiling for their width."""
+    return width <= 12 and rows >= 1024
+
+
+def goes_by_rows(width: int, itemsize: int) -> bool:
+    """Whether to normalise row by row. Groups share more arithmetic, which bounds 16-bit rows."""
+    return itemsize > 2 and width <= PART_WIDTH and 1 << 10 <= width * itemsize <= 6 << 10
 
 
 def group_rows(rows: int, width: int, itemsize: int, threads: int) -> int:
