@@ -90,7 +90,6 @@ def _call_converting(op: str, arrays: Operands, values: Values, target: Any, out
         run = partial(call, op, values=values, target=targets, out=None)
         return call_traced(request, run, arrays, views, out)
     results = call(op, views, values, target, view_outs(outs) if outs else None)
-    wrap, like = mix.libraries[mix.leader].wrap, arrays[mix.leader]
     if not outs and type(results) is ndarray:
-        return wrap(results, like)
-    return hand_back(results, outs, partial(wrap, like=like))
+        return mix.wrap(results, arrays[mix.leader])
+    return hand_back(results, outs, partial(mix.wrap, like=arrays[mix.leader]))

@@ -63,11 +63,15 @@ class AsItIs(Library):
 
 class Torch(Library):
     def __init__(self, torch: Any) -> None:
-        self.torch, self.forward_ad = torch, torch.autograd.forward_ad
+        self.torch, self.forward_ad, self.bfloat16 = torch, torch.autograd.forward_ad, torch.bfloat16
         self.is_tracing = torch._C._is_tracing  # what torch.jit.is_tracing calls, in less time
 
     def is_on_host(self, array: Any) -> bool:
         return bool(array.is_cpu)
+
+    def is_recording(self) -> bool:
+        """Whether a tensor may carry what `requires_grad` does not show."""
+        return bool(self.forward_ad._current_level >= 0 or self.is_tracing())
 
     def needs_gradients(self, array: Any) -> bool:
         if array.requires_grad and self.torch.is_grad_enabled():
@@ -84,13 +88,22 @@ class Torch(Library):
         if self.is_tracing():
             raise ArgumentError(f"{name} is in torch.jit.trace, which would freeze the result")
 
+    def quick_views(self, tensors: Sequence[Any], first: Any) -> tuple[Any, ...] | None:
+        """All that `view` would give, in half the time; None if any tensor needs its care."""
+        if first.dtype is self.bfloat16 or self.is_recording():
+            return None
+        try:  # `numpy` itself refuses gradients, devices and other layouts
+            return tuple([None if tensor is None else tensor.numpy() for tensor in tensors])
+        except (TypeError, RuntimeError):
+            return None
+
     def view(self, name: str, array: Any) -> Array:
-        if array.requires_grad or self.forward_ad._current_level >= 0 or self.is_tracing():
+        if array.requires_grad or self.is_recording():
             self.check(name, array)
         if not array.is_cpu:
             raise _unreachable(name, array)
         try:
-            if array.dtype is self.torch.bfloat16:  # which torch will not give to NumPy
+            if array.dtype is self.bfloat16:  # which torch will not give to NumPy
                 view: Array = array.view(self.torch.int16).numpy().view(as_dtype("bfloat16"))
             else:
                 view = array.numpy()
@@ -113,7 +126,7 @@ class Torch(Library):
 
     def wrap(self, result: Array, like: Any) -> Any:
         if result.dtype.kind == "V":
-            return self.torch.from_numpy(result.view(np.int16)).view(self.torch.bfloat16)
+            return self.torch.from_numpy(result.view(np.int16)).view(self.bfloat16)
         return self.torch.from_numpy(result)
 
 
@@ -174,10 +187,16 @@ class Mix:
         self.is_traced = any(isinstance(library, JaxTracer) for library in self.libraries)
         # The results are of the kind of the first real array.
         self.leader = next((n for n, k in enumerate(kinds) if k not in {*UNTYPED, NoneType}), 0)
+        self.wrap = self.libraries[self.leader].wrap
         self._views = [library.view for library in self.libraries]
+        torches = [library for library in self.libraries if isinstance(library, Torch)]
+        is_all_torch = len(torches) + kinds.count(NoneType) == len(kinds)
+        self._quick_views = torches[0].quick_views if torches and is_all_torch else None
 
     def view(self, names: Sequence[str], arrays: Sequence[Any]) -> tuple[Any, ...]:
         """Each array as a NumPy view. Lists, specs and None stay as they are."""
+        if self._quick_views and (views := self._quick_views(arrays, arrays[self.leader])):
+            return views
         return tuple(map(call, self._views, names, arrays))
 
 
