@@ -87,7 +87,7 @@ def _call_converting(op: str, arrays: Operands, values: Values, target: Any, out
 
         targets = current(table, target)
         request = find_route(table, form, specs_of(views), values, targets).request
-        run = partial(call, op, values=values, target=targets, out=None)
+        run = partial(call, op, values=values, target=targets)
         return call_traced(request, run, arrays, views, out)
     results = call(op, views, values, target, view_outs(outs) if outs else None)
     if not outs and type(results) is ndarray:

@@ -1,10 +1,12 @@
 """Calls made inside `jax.jit` and the like: they run as a callback when the values exist."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import jax
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from hwabs.errors import ArgumentError
 from hwabs.ops.binding import Request
@@ -12,7 +14,7 @@ from hwabs.ops.binding import Request
 
 def call_traced(
     request: Request,
-    run: Callable[[tuple[Any, ...]], Any],
+    run: Callable[..., Any],
     arrays: Sequence[Any],
     views: Sequence[Any],
     out: Any,
@@ -28,14 +30,23 @@ def call_traced(
     traced = {n: array for n, array in enumerate(arrays) if isinstance(array, jax.core.Tracer)}
     results = list(request.outputs)  # JAX takes anything with a shape and a dtype
 
-    def on_host(known: dict[int, Any]) -> list[Any]:
+    def on_host(known: dict[int, Any], out: Any = None) -> list[Any]:
         # Constants do not pass through JAX, which would narrow 64-bit ids.
-        found = run(tuple(np.asarray(known[n]) if n in known else v for n, v in enumerate(views)))
+        given = tuple(np.asarray(known[n]) if n in known else v for n, v in enumerate(views))
+        found = run(given, out=out)
         return list(found) if isinstance(found, tuple) else [found]
+
+    def in_place(context: Any, buffers: list[Any], known: dict[int, Any]) -> None:
+        on_host(known, tuple(map(np.asarray, buffers)))
 
     @jax.custom_jvp
     def callback(traced: dict[int, Any]) -> Any:
-        return jax.pure_callback(on_host, results, traced, vmap_method="sequential")
+        # A pure callback copies every array, which takes many times as long as the kernel.
+        return jax.lax.platform_dependent(
+            traced,
+            cpu=buffer_callback(in_place, results, vmap_method="sequential"),
+            default=partial(jax.pure_callback, on_host, results, vmap_method="sequential"),
+        )
 
     @callback.defjvp
     def refuse_gradients(primals: Any, tangents: Any) -> NoReturn:

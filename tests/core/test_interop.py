@@ -107,6 +107,13 @@ def test_inside_jit_and_vmap():
     assert_array_equal(jax.vmap(hwabs.norm_ce)(X).inv_std, hwabs.norm_ce(X).inv_std)
 
 
+def test_inside_jit_a_kernel_works_on_the_buffers_of_jax(addresses):
+    x = jax.numpy.asarray(X, "bfloat16")
+    assert_array_equal(jax.jit(hwabs.layer_norm)(x), hwabs.layer_norm(x), strict=True)
+    y = jax.jit(lambda x: hwabs.layer_norm(x, target="spy"))(x).block_until_ready()
+    assert addresses == [x.unsafe_buffer_pointer(), y.unsafe_buffer_pointer()]
+
+
 def test_no_library_is_imported_for_the_user():
     code = "import sys, hwabs; hwabs.layer_norm([1, 2]); print({'torch', 'jax'} & set(sys.modules))"
     assert python(code) == "set()"
