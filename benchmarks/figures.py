@@ -1,6 +1,7 @@
 """One line of the interface suite."""
 
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 
@@ -35,7 +36,7 @@ def timed_pair(
     other: str,
     theirs: Callable[[], object],
     most: float | None = None,
-    rounds: int = 3,
+    **racing: Any,
 ) -> Figure:
-    timings = race({"ours": ours, "theirs": theirs}, rounds=rounds)
+    timings = race({"ours": ours, "theirs": theirs}, **racing)
     return Figure(name, timings["ours"].best, other, timings["theirs"].best, most)

@@ -79,16 +79,18 @@ def conform() -> Iterator[Figure]:
 
 def scaling() -> Iterator[Figure]:
     """Time and memory at ten times the size. A plain copy shows what this machine adds."""
-    whole = np.ones((163840, 768), np.float32)
-    yield timed_pair("numpy.copy 163840x768", whole.copy, "a tenth of it", whole[:16384].copy)
-    del whole
+    source, target = np.ones((2, 163840, 768), np.float32)
+    copies = (partial(np.copyto, target[:rows], source[:rows]) for rows in (163840, 16384))
+    yield timed_pair("numpy.copyto 163840x768", next(copies), "a tenth of it", next(copies))
+    del source, target, copies
     for op in OPS:
         shape = (4096, 50, 64) if op in BAGS else (200, 256) if op == "segsum" else (16384, 768)
         usual = Case(op, shape)
         larger = attrs.evolve(usual, shape=(shape[0] * 10, *shape[1:]))
         function = getattr(hwabs, op)
         calls = (partial(function, *case.arrays()) for case in (larger, usual))
-        yield timed_pair(larger.call, next(calls), "a tenth of it", next(calls))
+        # Turns of several calls, so that both sizes get to reuse their results' memory.
+        yield timed_pair(larger.call, next(calls), "a tenth of it", next(calls), seconds=0.6)
         with ProcessPoolExecutor(1, get_context("spawn")) as child:
             growth, results = child.submit(_memory_of, larger).result()
         yield Figure("  peak memory", growth, "its results", results, text=bytes_text)

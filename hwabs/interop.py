@@ -63,7 +63,11 @@ class AsItIs(Library):
 
 class Torch(Library):
     def __init__(self, torch: Any) -> None:
-        self.torch, self.forward_ad, self.bfloat16 = torch, torch.autograd.forward_ad, torch.bfloat16
+        self.torch, self.forward_ad, self.bfloat16 = (
+            torch,
+            torch.autograd.forward_ad,
+            torch.bfloat16,
+        )
         self.is_tracing = torch._C._is_tracing  # what torch.jit.is_tracing calls, in less time
 
     def is_on_host(self, array: Any) -> bool:
