@@ -39,7 +39,8 @@ def restore(taken: Snapshot) -> None:
     sys.path[:] = taken.search_path
     REGISTRY.reset(taken.config)
     for plugin in REGISTRY.table().plugins:
-        if plugin.name not in taken.names:
+        # A missing one is only a name in plugins.toml, which a registered plugin may yet take.
+        if plugin.name not in taken.names and plugin.status != "missing":
             REGISTRY.unregister(plugin.name)
     for name, packed in taken.registered.items():
         if name in REGISTRY.sources:  # an installed plugin has registered it again

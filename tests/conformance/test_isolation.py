@@ -61,6 +61,12 @@ def test_a_plugin_and_a_variant_from_plugins_toml(tmp_path, monkeypatch):
     assert {failure.target for failure in quick(["acme", "seven"]).failures} == {"seven"}
 
 
+def test_a_registered_plugin_that_plugins_toml_prefers(tmp_path):
+    (tmp_path / "plugins.toml").write_text("[hwabs.plugins.acme]\npriority = 1")
+    hwabs.register(acme.write(tmp_path, acme.LAST_COLUMN), "acme")
+    assert cases(quick(), "failed") == ["width-17"]
+
+
 def test_a_script_needs_no_main_guard(tmp_path):
     script = acme.write(tmp_path, acme.LAST_COLUMN)
     with script.open("a") as file:
