@@ -39,7 +39,10 @@ class Library:
 
     def describe(self, array: Any) -> Any:
         """The array's spec if that can be had without its values, and otherwise the array."""
-        return array
+        is_spec = (
+            hasattr(array, "shape") and hasattr(array, "dtype") and not hasattr(array, "__array__")
+        )
+        return ArraySpec.of(array) if is_spec and self.is_on_host(array) else array
 
     def view_to_write(self, name: str, array: Any) -> Array:
         if not isinstance(array, np.ndarray):

@@ -1,7 +1,9 @@
 """Questions that run no kernel."""
 
 import operator
+import reprlib
 from collections.abc import Iterable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from hwabs.calls.device_calls import find_device
@@ -46,6 +48,8 @@ def explain(
     table = REGISTRY.table()
     form = table.form(op)
     arrays, values = form.bind(arrays, attrs)
+    for name, array in zip(form.arrays, arrays, strict=True):
+        _refuse_size(name, array)
     device, targets = find_device(table, arrays, target) or (None, current(table, target))
     if device is not None:
         arrays = tuple(at.spec if (at := device.locate(array)) else array for array in arrays)
@@ -53,6 +57,16 @@ def explain(
     specs = specs_of(with_lists_converted(table, form, described, values, targets))
     with no_fork:
         return choose(table, form.check(specs, values), targets, device)
+
+
+def _refuse_size(name: str, array: Any) -> None:
+    """Taken as data, the shape (4096, 768) would be planned as an array of two values."""
+    is_shape = isinstance(array, tuple) and array and all(isinstance(n, Integral) for n in array)
+    if is_shape or isinstance(array, str):
+        raise ArgumentError(
+            f"{name} must be an array or a spec, such as hwabs.ArraySpec((4096, 768), 'float16'); "
+            f"got {reprlib.repr(array)}"
+        )
 
 
 def plan(op: str, /, *arrays: Any, target: TargetLike | None = None, **attrs: Any) -> "Plan":
@@ -66,7 +80,7 @@ def plan(op: str, /, *arrays: Any, target: TargetLike | None = None, **attrs: An
         if verdict.plan is not None:
             return verdict.plan
     if winner is None:
-        raise refusal(table, explanation)
+        raise refusal(table, explanation, planned=True)
     planned = ", ".join(supporters(table, request, planned=True)) or "none"
     raise UnsupportedError(
         plain(f"{label(winner.target)} has no planner for {request}. Targets that do: {planned}")
@@ -99,7 +113,7 @@ def cycles(
     raise UnsupportedError(
         plain(
             f"there is no cycle model for {instruction} on {', '.join(map(label, targets))}. "
-            f"Targets that have one: {', '.join(modelled) or 'none'}"
+            f"Targets with a cycle model: {', '.join(modelled) or 'none'}"
         )
     )
 

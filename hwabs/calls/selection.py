@@ -146,8 +146,8 @@ def suits_first_choice(table: Table, request: Request, targets: Sequence[Target]
     return any(not isinstance(_specs_for(kernel, request), str) for kernel in own)
 
 
-def refusal(table: Table, explanation: Explanation) -> HwabsError:
-    """The error for a call that no target takes."""
+def refusal(table: Table, explanation: Explanation, *, planned: bool = False) -> HwabsError:
+    """The error for a call that no target takes. If `planned`, it suggests only planners."""
     request, verdicts = explanation.request, explanation.verdicts
     is_too_large = any(verdict.outcome == "does not fit" for verdict in verdicts)
     if is_too_large and len(verdicts) == 1:
@@ -155,7 +155,7 @@ def refusal(table: Table, explanation: Explanation) -> HwabsError:
     reasons = [f"{label(verdict.target)}: {_because(verdict)}" for verdict in verdicts]
     message = f"cannot run {request} on " + "; nor on ".join(reasons)
     tried = {verdict.target.name for verdict in verdicts}
-    others = [name for name in supporters(table, request) if name not in tried]
+    others = [name for name in supporters(table, request, planned=planned) if name not in tried]
     if others:
         message += f". Targets that support it: {', '.join(others)}"
     return (CapacityError if is_too_large else UnsupportedError)(plain(message))

@@ -31,7 +31,13 @@ def command(
     targets: Sequence[hwabs.Target],
     as_json: bool,
 ) -> None:
-    """Estimate the cycles of one instruction, given a SIZE for each operand."""
+    """Estimate the cycles of one instruction.
+
+    Give a SIZE for each operand. The instructions' names are the target's own.
+
+    \b
+      hwabs cycles UB_EXP 64x128 --dtype float16 --target ascend_910b1
+    """
     shapes = [parse_size(size) for size in sizes]
     estimates = [
         _estimate(instruction, shapes, dtype, target) for target in targets or [hwabs.get_target()]

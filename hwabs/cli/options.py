@@ -59,7 +59,7 @@ def parse_targets(words: Iterable[str], settings: Iterable[str] = ()) -> list[hw
 def argument_specs(op_name: str, sizes: Sequence[str], dtype: Any) -> list[hwabs.ArraySpec]:
     """The op's arrays from SIZE or SIZE:DTYPE words, one for each array in order.
 
-    A required array that is left out has one value for each row of the first.
+    The op's `per_row` arrays may be left out.
     """
     form = REGISTRY.table().form(op_name)
     if not 1 <= len(sizes) <= len(form.arrays):
@@ -67,6 +67,8 @@ def argument_specs(op_name: str, sizes: Sequence[str], dtype: Any) -> list[hwabs
         raise hwabs.ArgumentError(f"{op_name} takes sizes for {names}, got {len(sizes)} sizes")
     specs: list[hwabs.ArraySpec] = []
     for position, name in enumerate(form.arrays[: max(form.required, len(sizes))]):
+        if position >= len(sizes) and name not in getattr(form.op, "per_row", ()):
+            raise hwabs.ArgumentError(f"{op_name} needs a SIZE for {name} too")
         size, _, named = sizes[position].partition(":") if position < len(sizes) else ("", "", "")
         shape = parse_size(size) if position < len(sizes) else specs[0].shape[:-1]
         usual = usual_dtype(form.op, name, specs[0].dtype) if specs else dtype
@@ -152,7 +154,7 @@ def target_options(several: str) -> Callable[[Command], Command]:
             "settings",
             multiple=True,
             metavar="FIELD=VALUE",
-            help="Change a field of each target. May be repeated.",
+            help="Change a field of each named target, or of the default one. May be repeated.",
         )
         @plugin_option
         @functools.wraps(command)

@@ -62,9 +62,10 @@ def _check_claims(
 
 
 def _clash(claim: tuple[str, str], first: Plugin, second: Plugin) -> str:
+    remedy = "; hwabs.unregister removes the first" if first.standing is Standing.REGISTERED else ""
     return (
         f"the {claim[0]} name {claim[1]!r} is claimed by both plugin {first.name!r} "
-        f"({first.origin}) and plugin {second.name!r} ({second.origin})"
+        f"({first.origin}) and plugin {second.name!r} ({second.origin}){remedy}"
     )
 
 

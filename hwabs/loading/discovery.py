@@ -117,7 +117,8 @@ def _check_names(config: Config, installed: set[str]) -> None:
 
 
 def is_path(source: str) -> bool:
-    return source.endswith(".py") or Path(source).name != source
+    is_folder = "-" in source and Path(source).is_dir()  # with a dash, it is no module's name
+    return source.endswith(".py") or Path(source).name != source or is_folder
 
 
 def import_source(source: str) -> object:
@@ -126,6 +127,8 @@ def import_source(source: str) -> object:
 
 
 def _import_file(path: Path) -> ModuleType:
+    if (path / "pyproject.toml").exists() and not (path / "__init__.py").exists():
+        raise PluginError(f"{path} is a project's folder; pip install it, or name its package")
     if path.is_dir():
         path /= "__init__.py"
     if not path.is_file() or path.suffix != ".py":

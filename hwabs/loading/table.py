@@ -77,7 +77,7 @@ class Table:
             return self.family(base)
         if canonical(name) in self.baseless:
             raise ConfigError(self.baseless[canonical(name)])
-        raise self._unknown("target", name, [*self.families, *self._first_targets])
+        raise self._unknown("target", name, self.families | self._first_targets)
 
     def _find(self, name: str) -> Family | None:
         if family := self.families.get(name):
@@ -90,6 +90,10 @@ class Table:
         if reason := self._contested.get((kind, meant)):
             return PluginError(plain(reason))
         lines = [f"unknown {kind} {name!r}. {did_you_mean(name, names)}"]
+        if kind == "target" and {"(", ","} & set(name):
+            lines.append(
+                "Make a variant with hwabs.get_target or plugins.toml; give several as a list."
+            )
         lines += [
             plain(f"Plugin {plugin.name!r} is not loaded: {plugin.cause}")
             for plugin in self.plugins

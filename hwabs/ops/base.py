@@ -26,6 +26,7 @@ class BaseOp:
 
     name: str
     covers_geometry = False
+    per_row: tuple[str, ...] = ()  # arrays whose shape is the first's without its last axis
     reference: Callable[..., Any]
     outputs: Callable[..., Any]
     cases: Callable[..., Iterable[Any]]

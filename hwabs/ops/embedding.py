@@ -73,6 +73,7 @@ class Pooling(BaseOp):
     """The mean or sum of each bag's slots whose id is min_id or more."""
 
     name = "pooling"
+    per_row = ("ids",)
     covers_geometry = True
 
     def reference(self, values: Array, ids: Array, *, mode: str = "mean", min_id: int = 1) -> Array:

@@ -204,6 +204,7 @@ class Normalize(_Norm):
     """The second half of layer_norm: the caller supplies the statistics."""
 
     name = "normalize"
+    per_row = ("mean", "variance")
 
     def reference(
         self,

@@ -41,6 +41,13 @@ def test_explain(cli):
     )
     assert cli("explain", "segsum", "24x64", "--target", "ipu_mk2").exit_code == 1
     assert "128x30 int32" in cli("explain", "embedding_pooling", "9x4", "128x30:int32").output
+    assert "4x8 float16" in cli("explain", "normalize", "4x8", "--dtype", "f16").output
+    assert "needs a SIZE for ids" in cli("explain", "embedding_pooling", "9x4").output
+
+
+def test_a_project_folder_is_no_plugin(cli):
+    cli("new", "zephyr")
+    assert "pip install it" in cli("targets", "--plugin", "hwabs-zephyr").output
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -286,7 +286,7 @@ def test_a_guests_cycle_model_does_not_displace_the_owners():
     hwabs.register(Guest(), "aaa")
     assert hwabs.cycles("UB_EXP", [(64, 128)], "float32", target="ascend_910b1") == before > 1
     assert hwabs.cycles("UB_EXP", [(64, 128)], "float32", target="cpu") == 1
-    with pytest.raises(hwabs.UnsupportedError, match="Targets that have one: ascend_910b1"):
+    with pytest.raises(hwabs.UnsupportedError, match="with a cycle model: ascend_910b1"):
         hwabs.cycles("UB_EXP", [(1,)], "float32", target="reference")
 
 

@@ -98,6 +98,11 @@ def test_torch_compile_runs_an_op_and_a_trace_refuses_it():
 def test_planning_needs_no_values():
     x = torch.empty(4096, 768, dtype=torch.float16, device="meta", requires_grad=True)
     assert hwabs.plan("layer_norm", x, target="ipu_mk2").fits
+    struct = jax.ShapeDtypeStruct(x.shape, "float16")
+    assert hwabs.plan("layer_norm", struct, target="ipu_mk2").specs[0] == hwabs.ArraySpec.of(x)
+    for size in ((4096, 768), x.shape, "4096x768"):
+        with pytest.raises(hwabs.ArgumentError, match="ArraySpec"):
+            hwabs.plan("layer_norm", size, target="ipu_mk2")
 
 
 def test_inside_jit_and_vmap():

@@ -131,8 +131,12 @@ def _defaults_used(instruction: str, dtype: str) -> Iterable[str]:
     if entry is _UNLISTED:
         names = [*tables.INSTRUCTIONS, "NOP"]
         nearest = get_close_matches(instruction.upper(), names, n=1)
-        hint = f" Did you mean {nearest[0]}? Case matters." if nearest else ""
-        yield f"The tables have no instruction {instruction!r}.{hint}"
+        hint = (
+            f"Did you mean {nearest[0]}? Case matters."
+            if nearest
+            else f"They have {', '.join(names)}."
+        )
+        yield f"The tables have no instruction {instruction!r}. {hint}"
     if dtype not in entry.latency:
         yield (
             f"No {dtype} latency for {instruction}: "
