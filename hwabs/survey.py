@@ -70,6 +70,9 @@ def _entry(explanation: Explanation, specs: tuple[ArraySpec, ...]) -> Entry:
     verdict = explanation.winner or explanation.verdicts[0]
     plan = verdict.plan
     note = plan.advice if plan and not plan.fits else verdict.reason
+    if plan and (main := plan.main_memory) and not main.fits:
+        needed, available = map(bytes_text, main)
+        note = f"It needs {needed} of main memory, and there is {available}. {note}".rstrip()
     if not (plan or note) and _is_simulated(verdict.target):
         note = "the call is empty" if explanation.request.is_empty else "it has no planner"
     return Entry(

@@ -107,6 +107,10 @@ def test_rows_are_shared_evenly_with_scratch_between_the_two_sizes(rows, width, 
     assert work.max() - work.min() <= 1
 
 
+def test_advice_names_a_scratch_that_is_too_large():
+    assert "smaller tmp_bytes" in normalize_plan((4096, 4096), tmp_bytes=150_000).advice
+
+
 def test_the_950_needs_no_scratch_and_so_takes_longer_rows():
     assert not normalize_plan((1, 12000)).fits
     assert normalize_plan((1, 12000), name="ascend_950").fits

@@ -81,6 +81,10 @@ def test_compare_takes_every_target_with_the_op_by_default(command):
     assert "reference" not in names
 
 
+def test_compare_says_when_main_memory_is_the_limit(command):
+    assert "128.1 GiB of main memory" in command("compare segsum 8192x2048 -t ascend_910b1")
+
+
 def test_compare_says_why_an_empty_call_has_no_figures(command):
     assert "toy: the call is empty" in command("compare layer_norm 0x8 -t toy")
 

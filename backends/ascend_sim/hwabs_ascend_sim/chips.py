@@ -48,7 +48,7 @@ class AscendTarget(hwabs.TargetSpec):
         memory_bytes: The main memory, which holds a call's operands and results.
         bandwidth_gb_per_s: The rate to main memory, shared by all the cores.
         launch_us: The fixed cost of starting a kernel.
-        planner: "vendor", or "tuned" for the same values in fewer cycles.
+        planner: "vendor", or "tuned" for the same values, mostly in fewer cycles or less UB.
         tmp_bytes: The size of normalize's scratch. By default, what takes a tile in one pass.
     """
 

@@ -110,13 +110,17 @@ class _Layout:
         """What would fit, if one row does not."""
         if not self.overflows(1):
             return ""
-        tuned = attrs.evolve(self, target=attrs.evolve(self.target, planner="tuned"))
+        if not self._on(tmp_bytes=None).overflows(1):
+            return "It fits with a smaller tmp_bytes, such as the default."
         advice = (
             f"A row cannot be split, and the longest that fits has {self.longest_row()} values."
         )
-        if not tuned.overflows(1):
+        if not self._on(planner="tuned").overflows(1):
             advice += " This one fits with planner='tuned'."
         return advice
+
+    def _on(self, **fields: Any) -> "_Layout":
+        return attrs.evolve(self, target=attrs.evolve(self.target, **fields))
 
 
 def _launch(op: str, target: AscendTarget, tensors: dict[str, ArraySpec], eps: float) -> Launch:
@@ -196,5 +200,5 @@ def _pass_rows(
         program.copy_out(main["y"].at(row * width).rows(width), ub.y, width, count)
         if has_statistics:
             program.copy_out(main["inv_std"].at(row), ub.inv_std, count)
-        if ub.y.buffer is ub.x.buffer:
+        if ub.y.buffer is ub.x.buffer and np.max(rows) > tile_rows:
             program.barrier_all()  # the next tile would land on this one's result

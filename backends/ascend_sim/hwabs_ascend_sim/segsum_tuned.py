@@ -56,7 +56,7 @@ def tuned_segsum(target: AscendTarget, x: ArraySpec) -> Launch:
     batch_start = [start for start in batch_edges[:-1] for _ in range(team_size)]
     batch_end = [end for end in batch_edges[1:] for _ in range(team_size)]
     column_start, column_end = column_edges[:-1] * teams, column_edges[1:] * teams
-    tile = _choose_tile(batch_end[0], column_end[0], x.dtype, target.ub_size)
+    tile = _choose_tile(batch_end[0], column_end[0], length, x.dtype, target.ub_size)
 
     program = Program(teams * team_size)
     first_batch, first_column = per_core(batch_start), per_core(column_start)
@@ -79,10 +79,12 @@ def tuned_segsum(target: AscendTarget, x: ArraySpec) -> Launch:
     return Launch("segsum", program, tiling, sequences * columns, "columns", advice)
 
 
-def _choose_tile(sequences: int, columns: int, dtype: np.dtype[Any], ub_size: int) -> _Tile:
+def _choose_tile(
+    sequences: int, columns: int, length: int, dtype: np.dtype[Any], ub_size: int
+) -> _Tile:
     """Whole rows first, then many sequences, then tall blocks: the order of what each saves."""
     width = row_pitch(columns, dtype.itemsize)
-    if (tall := _Tile(sequences, _TALL, width)).nbytes(dtype) <= ub_size:
+    if (tall := _Tile(sequences, min(_TALL, length), width)).nbytes(dtype) <= ub_size:
         return tall
     if most := ub_size // _Tile(1, _USUAL, width).nbytes(dtype):
         even_group = ceil_div(sequences, ceil_div(sequences, most))
