@@ -2,7 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -29,7 +30,7 @@ _SWAPPED = ">" if sys.byteorder == "little" else "<"
 
 def build(form: str, function: Callable[..., Any], details: tuple[Any, ...]) -> compiler.Built:
     context = cpu_target.target_context
-    with global_compiler_lock:
+    with global_compiler_lock, _jit_enabled():
         context.refresh()
         library = context.codegen().create_library(ENTRY_SYMBOL)
         module = context.create_module(ENTRY_SYMBOL)
@@ -40,6 +41,16 @@ def build(form: str, function: Callable[..., Any], details: tuple[Any, ...]) -> 
         built = compiler.optimise(library)
     built.source_files.add(function.__code__.co_filename)
     return built
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for the user's own functions: kernels cannot run uncompiled."""
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
 
 
 def _begin(context: Any, module: Any, result: Any, parameters: list[Any]) -> Code:

@@ -107,3 +107,8 @@ def test_the_cache_is_bounded_and_leaves_other_files(source, tmp_path, monkeypat
     for key in "abcde":
         cache.write(key, b"code", source)
     assert sorted(file.suffix for file in tmp_path.iterdir()) == [".kernel"] * 3 + [".txt"]
+
+
+def test_kernels_compile_where_numba_is_switched_off(tmp_path):
+    code = "import hwabs; print(hwabs.layer_norm([1.0, 3.0], eps=0))"
+    assert call(tmp_path, code, NUMBA_DISABLE_JIT=1) == "[-1.  1.]"
