@@ -74,12 +74,12 @@ def _call_converting(op: str, arrays: Operands, values: Values, target: Any, out
         return torch.compiler.disable(call)(op, arrays, values, target, out)  # a graph break
     table = REGISTRY.table()
     form, outs = table.form(op), () if out is None else outs_of(out)
-    if table.device_targets and (found := find_device(table, arrays + outs, target)):
-        return call_on_device(table, form, arrays, values, outs, *found)
     mix = mix_of(*map(type, arrays))
-    views = mix.view(form.arrays, arrays)
     if mix.has_specs or (outs and ArraySpec in map(type, outs)):
         raise ArgumentError(f"{op} needs data to run; an ArraySpec is for plan and explain")
+    if table.device_targets and (found := find_device(table, arrays + outs, target)):
+        return call_on_device(table, form, arrays, values, outs, *found)
+    views = mix.view(form.arrays, arrays)
     if mix.has_lists:
         views = with_lists_converted(table, form, views, values, target)
     if mix.is_traced:

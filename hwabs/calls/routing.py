@@ -43,7 +43,7 @@ def find_route(
         check_outs(request, specs[inputs:])
     explanation = choose(table, request, targets, device)
     if (winner := explanation.winner) is None:
-        raise refusal(table, explanation)
+        raise refusal(table, explanation, device=device)
     if len(specs) == inputs and device is None:
         for spec in request.outputs:
             check_fits_machine(spec, f"the result of {request.op}")

@@ -146,7 +146,9 @@ def suits_first_choice(table: Table, request: Request, targets: Sequence[Target]
     return any(not isinstance(_specs_for(kernel, request), str) for kernel in own)
 
 
-def refusal(table: Table, explanation: Explanation, *, planned: bool = False) -> HwabsError:
+def refusal(
+    table: Table, explanation: Explanation, *, planned: bool = False, device: Device | None = None
+) -> HwabsError:
     """The error for a call that no target takes. If `planned`, it suggests only planners."""
     request, verdicts = explanation.request, explanation.verdicts
     is_too_large = any(verdict.outcome == "does not fit" for verdict in verdicts)
@@ -158,6 +160,8 @@ def refusal(table: Table, explanation: Explanation, *, planned: bool = False) ->
     others = [name for name in supporters(table, request, planned=planned) if name not in tried]
     if others:
         message += f". Targets that support it: {', '.join(others)}"
+    if device and any(device_of(table.family(name).target) != device for name in others):
+        message += ". For a target on the host, or on another device, move the arrays there first"
     return (CapacityError if is_too_large else UnsupportedError)(plain(message))
 
 

@@ -17,7 +17,7 @@ from hwabs.conformance.groups import Group
 from hwabs.conformance.inputs import Inputs, first_float, is_valid
 from hwabs.conformance.resizing import Lengths, Resized, Resizer, resize
 from hwabs.conformance.saved import load_case
-from hwabs.conformance.staging import layouts_for
+from hwabs.conformance.staging import HOST_LAYOUTS, layouts_for
 from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.kernels import Kernel
@@ -59,7 +59,10 @@ class Catalogue:
 
     def _list_saved(self, path: str) -> Listing:
         saved = load_case(path)
-        self._builders[saved.name] = lambda: saved.inputs
+        inputs = saved.inputs
+        if device_of(self.target) and inputs.layout in HOST_LAYOUTS:
+            inputs = evolve(inputs, layout="contiguous")
+        self._builders[saved.name] = lambda: inputs
         return Listing([Entry(saved.name)])
 
     def _list(self) -> Listing:

@@ -14,6 +14,7 @@ from hwabs.conformance.inputs import Inputs
 from hwabs.conformance.results import Fault, Outcome, Result, Shrunk
 from hwabs.conformance.shrink import GLARING, shrink
 from hwabs.conformance.worker import Worker
+from hwabs.ops.binding import Form
 from hwabs.registry import REGISTRY
 
 # Each of these costs a new process, and a hang the whole timeout as well.
@@ -69,22 +70,50 @@ class Examiner:
             fitting = {result: f for result, f in faults.items() if pattern in f.patterns}
             changed |= {result: evolve(result, pattern=pattern) for result in fitting}
             chosen = _first_glaring(fitting or faults)
-            changed[chosen] = evolve(changed.get(chosen, chosen), shrunk=self._shrink(chosen))
+            shrunk = self._shrink(chosen)
+            if shrunk and not self._fails_alone(shrunk):
+                shrunk = self._whole(chosen)
+                if shrunk and not self._fails_alone(shrunk):
+                    changed |= {
+                        r: self._in_company(changed.get(r, r), f) for r, f in faults.items()
+                    }
+                    continue
+            changed[chosen] = evolve(changed.get(chosen, chosen), shrunk=shrunk)
         return [changed.get(result, result) for result in results]
 
-    def _shrink(self, failure: Result) -> Shrunk | None:
+    def _whole(self, failure: Result) -> Shrunk | None:
         assert failure.fault is not None
         inputs = self.worker.call(tasks.build_case, self.group, failure.case)
         if not isinstance(inputs, Inputs) or failure.kind == "error":
             return None
-        form = REGISTRY.table().form(self.group.op)
+        return Shrunk(self._form.arrays, inputs, failure.fault)
+
+    def _shrink(self, failure: Result) -> Shrunk | None:
+        if (whole := self._whole(failure)) is None:
+            return None
         if failure.kind == "hang":  # each try would cost the whole timeout
-            return Shrunk(form.arrays, evolve(inputs, fresh=None), failure.fault)
+            return evolve(whole, inputs=evolve(whole.inputs, fresh=None))
+        return shrink(self._form, whole.inputs, whole.fault, self._attempt)
 
-        def attempt(inputs: Inputs) -> Fault | None:
-            return _as_outcome(self.worker.call(tasks.run_inputs, self.group, inputs)).fault
+    def _attempt(self, inputs: Inputs) -> Fault | None:
+        return _as_outcome(self.worker.call(tasks.run_inputs, self.group, inputs)).fault
 
-        return shrink(form, inputs, failure.fault, attempt)
+    def _fails_alone(self, shrunk: Shrunk) -> bool:
+        """Whether a new process, as a replay has, fails too. A kernel may remember its calls."""
+        if shrunk.fault.kind in ("hang", "unrepeatable"):
+            return True
+        self.worker.stop()
+        return self._attempt(shrunk.inputs) is not None
+
+    def _in_company(self, result: Result, fault: Fault) -> Result:
+        message = (
+            f"{fault.message}; run alone it may pass, as if earlier calls left something behind"
+        )
+        return evolve(result, fault=evolve(fault, message=message), replay=self.group.replay("*"))
+
+    @property
+    def _form(self) -> Form:
+        return REGISTRY.table().form(self.group.op)
 
     def _result(self, case: str | None, **fields: Any) -> Result:
         group = self.group

@@ -1,9 +1,11 @@
 """A group: the cases of one op in one dtype on one target. It is what workers are told to run."""
 
-import json
 import os
 import shlex
+import sys
 from collections.abc import Mapping
+from importlib.machinery import PathFinder
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -53,7 +55,7 @@ class Group:
 
     def replay(self, case: str) -> str:
         """A command that runs one case again, or a call where no command could find the kernel."""
-        sources = {name: _importable(source) for name, source in REGISTRY.sources.items()}
+        sources = {name: _importable(name, source) for name, source in REGISTRY.sources.items()}
         case = f"{self.op}/{self.dtype}/{case}"
         options: dict[str, Any] = {"level": self.level, "seed": self.seed}
         options = {"replay": self.saved} if self.saved else options
@@ -64,7 +66,7 @@ class Group:
         words = [word for source in sources.values() if source for word in ("--plugin", source)]
         words += ["--target", self.target.name]
         for name, value in self.target.changes.items():
-            words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
+            words += ["--set", f"{name}={_setting(value)}"]
         for name, value in (options if self.saved else {"case": case, **options}).items():
             words += [f"--{name}", str(value)]
         config = os.environ.get("HWABS_CONFIG")
@@ -81,11 +83,34 @@ class Group:
         return f"hwabs.conform({target}{keywords(options)})"
 
 
-def _importable(source: object) -> str | None:
-    """What `--plugin` would be given to load a registered plugin, if anything would do."""
-    if isinstance(source, ModuleType) and source.__name__ != "__main__":
-        return source.__name__ if "." in source.__name__ else getattr(source, "__file__", None)
-    return source if isinstance(source, str) else None
+def _setting(value: object) -> str:
+    """As `--set` reads it back."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    is_word = isinstance(value, str) and value.isidentifier()
+    return (
+        str(value)
+        if is_word and str(value).title() not in ("True", "False", "None")
+        else repr(value)
+    )
+
+
+def _importable(name: str, source: object) -> str | None:
+    """What `--plugin` would be given to load a registered plugin by this name, if anything."""
+    source = source.__name__ if isinstance(source, ModuleType) else source
+    if not isinstance(source, str) or source == "__main__":
+        return None
+    module = source.partition(":")[0]
+    if Path(source).is_absolute():
+        return source if canonical(Path(source).stem) == name else None
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if file is None or canonical(module) != name:
+        return None
+    if source.isidentifier():
+        return str(file).removesuffix(f"{os.sep}__init__.py")
+    # The command does not look beside the script, as Python does.
+    top = module.partition(".")[0]
+    return None if PathFinder.find_spec(top, sys.path[:1]) else source
 
 
 def plugins_for(target: Target, op: str) -> frozenset[str]:

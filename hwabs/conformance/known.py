@@ -68,7 +68,7 @@ def mended(results: Sequence[Result], entries: Sequence[Known]) -> Iterator[Resu
         passed = [result for result in own if result.status == "passed"]
         if passed and not any(result.fault or result.status == "skipped" for result in own):
             message = f"{entry.case!r} is listed as failing ({entry.reason}), but it now passes"
-            fault = Fault("now passes", f"{message}: remove its entry")
+            fault = Fault("now passes", f"{message}: remove its entry, or narrow it to what fails")
             yield Result(
                 passed[0].target, passed[0].op, passed[0].dtype, status="failed", fault=fault
             )

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,9 @@ def save_case(path: StrPath, case: SavedCase) -> Path:
         "layout": inputs.layout,
     }
     try:
-        arrays = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+        arrays = {
+            _HEADER: np.frombuffer(json.dumps(header, default=np.generic.item).encode(), np.uint8)
+        }
     except TypeError as error:
         raise ArgumentError(f"cannot save the attributes of {case.name!r}: {error}") from None
     for prefix, given in (("", inputs.arrays), ("fresh.", inputs.fresh or ())):
@@ -54,9 +56,9 @@ def load_case(path: StrPath) -> SavedCase:
         header = json.loads(arrays[_HEADER].tobytes())
         version = int(header["version"])
         if version <= VERSION:
-            target = TargetName(header["target"], dict(header["set"]))
+            target = TargetName(header["target"], _frozen(header["set"]))
             op, dtype, name, layout = (header[key] for key in ("op", "dtype", "case", "layout"))
-            attrs, _ = dict(header["attrs"]), LAYOUTS[layout]
+            attrs, _ = _frozen(header["attrs"]), LAYOUTS[layout]
     except (KeyError, TypeError, ValueError):
         raise ArgumentError(f"{path} is not a case that the conformance suite saved") from None
     if version > VERSION:
@@ -65,3 +67,12 @@ def load_case(path: StrPath) -> SavedCase:
     given, fresh = (tuple(arrays.get(prefix + name) for name in names) for prefix in ("", "fresh."))
     inputs = Inputs(given, attrs, layout, None if fresh[0] is None else fresh)
     return SavedCase(target, op, dtype, name, inputs)
+
+
+def _frozen(values: Any) -> dict[str, Any]:
+    """JSON has made lists of their tuples."""
+
+    def restored(value: Any) -> Any:
+        return tuple(map(restored, value)) if isinstance(value, list) else value
+
+    return {name: restored(value) for name, value in dict(values).items()}

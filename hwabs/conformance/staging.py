@@ -39,17 +39,18 @@ LAYOUTS = {
     "reversed": Layout(view=np.flip),
     "broadcast": Layout(view=_broadcast),
 }
+# A device's arrays promise only to slice.
+HOST_LAYOUTS = ("transposed", "reversed", "broadcast", "unaligned")
 
 
 def layouts_for(kernels: Iterable[Kernel], device: Device | None) -> list[str]:
-    """Those that would reach a kernel uncopied. A device's arrays promise only to slice."""
+    """Those that would reach a kernel uncopied."""
     kernels, layouts = list(kernels), ["offset"]
     if any(kernel.strided for kernel in kernels):
-        layouts += ["padded-rows", "every-other"]
-        layouts += [] if device else ["transposed", "reversed", "broadcast"]
-    if not device and any(kernel.unaligned for kernel in kernels):
+        layouts += ["padded-rows", "every-other", "transposed", "reversed", "broadcast"]
+    if any(kernel.unaligned for kernel in kernels):
         layouts.append("unaligned")
-    return layouts
+    return [layout for layout in layouts if not (device and layout in HOST_LAYOUTS)]
 
 
 class Guarded:

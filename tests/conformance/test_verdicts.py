@@ -148,6 +148,24 @@ def test_a_variant_keeps_its_fields_in_the_worker():
     assert "--target ipu_mk2 --set stable_algo=false" in report.failures[0].replay
 
 
+def test_a_failure_that_needs_earlier_calls_is_replayed_with_them():
+    first_eps = {}
+
+    def forgetful(target, x, scale, bias, *, eps, out):
+        eps = first_eps.setdefault(x.shape, eps)
+        hwabs.layer_norm(x, scale, bias, eps=eps, out=out, target="reference")
+
+    acme.register(run=forgetful)
+    failures = hwabs.conform("acme", jobs=1).failures
+    failure = next(failure for failure in failures if "earlier calls" in failure.message)
+    assert failure.id in [again.id for again in eval(failure.replay).failures]
+
+
+def test_a_plugin_under_another_name_is_replayed_by_a_call(tmp_path):
+    hwabs.register(acme.write(tmp_path, acme.LAST_COLUMN), "acme")
+    assert quick().failures[0].replay.startswith("hwabs.conform(")
+
+
 def test_a_registered_object_is_replayed_by_a_call():
     acme.register(lambda x, out: out.fill(x.shape[-1]) if x.shape[-1] == 17 else None)
     (failure,) = quick(hwabs.get_target("acme", tiles=2)).failures
