@@ -146,6 +146,19 @@ def test_bad_programs(fuse, text, phrases):
     assert_refused(fuse(written(text), *RUN), "program.hlo", *phrases)
 
 
+def test_a_program_that_needs_lapack_runs_and_one_that_needs_python_does_not(fuse):
+    matrix = np.float32([[2, 0], [0, 4]])
+    np.savez("matrix.npz", arg0=matrix)
+
+    def run(function):
+        text = jax.jit(function).lower(matrix).as_text(dialect="hlo")
+        return fuse(written(text), "--run", "matrix.npz", "--output", "result.npz")
+
+    assert_refused(run(lambda x: jax.pure_callback(np.negative, x, x)), "calls back into")
+    assert run(jax.numpy.linalg.inv).exit_code == 0
+    assert np.load("result.npz")["out0"].tolist() == [[0.5, 0], [0, 0.25]]
+
+
 def test_optimised_hlo(fuse):
     table, ids = hard_inputs()[0]
     text = jax.jit(lambda ids: bag()(jax.numpy.asarray(table), ids)).lower(ids).compile().as_text()

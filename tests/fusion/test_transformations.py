@@ -195,3 +195,19 @@ hwabs_xla_cpu.fuse(abs)
     process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "UnsupportedError: fusing needs JAX" in process.stderr
     assert "pip install 'hwabs[xla]'" in process.stderr
+
+
+def test_a_result_that_nothing_moves_has_no_derivative_to_spoil():
+    def slope(jit):
+        def loss(weight):
+            doubled, zeros = jit(lambda w: (2 * w, 0 * BAG(jnp.ones((4, 2)), IDS)))(weight)
+            return doubled + jnp.linalg.norm(zeros)  # whose slope at 0 is not finite
+
+        return jax.jacfwd(loss)(1.0)
+
+    assert slope(fuse) == slope(jax.jit) == 2
+
+
+def test_without_jit_python_sees_values():
+    with jax.disable_jit():
+        assert fuse(lambda x: x if x > 0 else -x)(-2.0) == 2

@@ -15,9 +15,11 @@ import numpy as np
 from jax._src import checkify
 from jax._src.core import InternalMutableArrayEffect
 from jax._src.effects import JaxprInputEffect
+from jax._src.interpreters.ad import jvp_jaxpr
 from jax._src.interpreters.batching import batch_jaxpr2
 from jax.interpreters import mlir
 from jaxlib import xla_client
+from jaxlib.cpu import _lapack
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir._mlir_libs._jax_mlir_ext import inlined_func_call
 from jaxlib.mlir.dialects import stablehlo
@@ -28,6 +30,7 @@ from hwabs_xla_cpu.fusion.graph import OPAQUE, Node
 #: What XLA and MLIR raise for a program that they cannot take.
 REFUSALS = (jax.errors.JaxRuntimeError, ir.MLIRError)
 batch_jaxpr: Callable[..., Any] = batch_jaxpr2
+differentiate_jaxpr: Callable[..., Any] = jvp_jaxpr
 
 _FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 _INTEGERS = {name.replace("nt", ""): name for name in dtypes.INTEGERS}
@@ -162,6 +165,7 @@ class Module:
         return str(computation.as_hlo_text(print_large_constants=True))
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
+        _lapack.initialize()  # JAX does this when it lowers a program that needs it
         client = jex.backend.get_backend("cpu")
         device = client.devices()[0]
         code = mlir.module_to_bytecode(self._module)

@@ -44,6 +44,8 @@ def fused_jit(
     def jitted(request: _Request) -> Any:
         @functools.wraps(function, updated=())
         def call(*args: Any, **kwargs: Any) -> Any:
+            if jax.config.values["jax_disable_jit"]:
+                return function(*args, **kwargs)
             return _bind(lambda: function(*args, **kwargs), request)
 
         return jax.jit(call, **jit_options)
@@ -100,16 +102,15 @@ def _batch(
     return _FUSE.bind(*operands, jaxpr=batched, request=request), result_axes
 
 
-def _differentiate(primals: Any, tangents: Any, **params: Any) -> tuple[Any, Any]:
+def _differentiate(
+    primals: Any, tangents: Any, *, jaxpr: ClosedJaxpr, request: _Request
+) -> tuple[Any, Any]:
+    """A result that nothing moves keeps a symbolic zero: a real one would give 0 * inf later."""
     moving = [type(each) is not ad.Zero for each in tangents]
-    results, slopes = jax.jvp(
-        lambda *given: _plain(*_merged(primals, moving, given), **params),
-        list(itertools.compress(primals, moving)),
-        list(itertools.compress(tangents, moving)),
-    )
-    return results, [
-        ad.Zero(jax.typeof(each)) if each.dtype == jax.dtypes.float0 else each for each in slopes
-    ]
+    derived, moved = jaxlib_api.differentiate_jaxpr(jaxpr, moving, False)
+    found = jaxpr_as_fun(derived)(*primals, *itertools.compress(tangents, moving))
+    zeros = [ad.Zero(each.to_tangent_aval()) for each in jaxpr.out_avals]
+    return found[: len(zeros)], _merged(zeros, moved, found[len(zeros) :])
 
 
 def _transpose(cotangents: Any, *operands: Any, **params: Any) -> list[Any]:

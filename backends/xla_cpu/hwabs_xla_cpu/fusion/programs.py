@@ -73,6 +73,10 @@ class Program:
                 f"{self.name} cannot be run: its {min(waiting)} would wait for a host for ever"
             )
             raise hwabs.ArgumentError(message)
+        if any("python" in str(node.attributes.get("call_target_name")) for node in nodes):
+            raise hwabs.ArgumentError(
+                f"{self.name} cannot be run: it calls back into the Python process that made it"
+            )
         targets.register_targets_of(nodes)
         with self._refusal("cannot be run"):
             return {f"out{i}": result for i, result in enumerate(self._module.run(arguments))}
