@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import call
 from types import NoneType
 from typing import Any
@@ -71,10 +71,14 @@ class Torch(Library):
             torch.autograd.forward_ad,
             torch.bfloat16,
         )
-        self.is_tracing = torch._C._is_tracing  # what torch.jit.is_tracing calls, in less time
+        self._is_jit_tracing = torch._C._is_tracing  # what torch.jit.is_tracing calls, in less time
+        self._fx_tracer = partial(torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.PROXY)
 
     def is_on_host(self, array: Any) -> bool:
         return bool(array.is_cpu)
+
+    def is_tracing(self) -> bool:
+        return bool(self._is_jit_tracing() or self._fx_tracer())
 
     def is_recording(self) -> bool:
         """Whether a tensor may carry what `requires_grad` does not show."""
@@ -93,7 +97,7 @@ class Torch(Library):
                 "call it under torch.no_grad(), or detach the tensor"
             )
         if self.is_tracing():
-            raise ArgumentError(f"{name} is in torch.jit.trace, which would freeze the result")
+            raise ArgumentError(f"{name} is being traced, which would freeze the result")
 
     def quick_views(self, tensors: Sequence[Any], first: Any) -> tuple[Any, ...] | None:
         """All that `view` would give, in half the time; None if any tensor needs its care."""
@@ -148,7 +152,8 @@ class Jax(Library):
         raise ArgumentError(f"{name} is a JAX array, which is read-only; use the result instead")
 
     def wrap(self, result: Array, like: Any) -> Any:
-        device = min(like.devices(), key=lambda device: device.id) if like.committed else None
+        # Tied to one of a sharded array's devices, the result could not be combined with it.
+        device = next(iter(like.devices())) if like.committed and len(like.devices()) == 1 else None
         if result.dtype == np.float64:
             with self.jax.enable_x64(True):  # or JAX would narrow it without a word
                 return self.jax.device_put(result, device, may_alias=True)

@@ -1,7 +1,8 @@
 """Running an unchanged PyTorch model's norms and look-ups on a target."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from hwabs.protocols import Target
 from hwabs.queries import explain
 from hwabs.registry import REGISTRY
 from hwabs.scope import TargetLike, current
+from hwabs.specs import ArraySpec
 
 __all__ = ["offload"]
 
@@ -114,28 +116,49 @@ def _embedding_bag(
     return _Translation(arrays, {"mode": mode, "min_id": 0 if padding_idx is None else 1})
 
 
+def _stays(reason: str, *args: Any, **kwargs: Any) -> _Translation:
+    raise UnsupportedError(reason)
+
+
+_ATEN = torch.ops.aten  # what an exported model calls
+_MORE_RESULTS = partial(_stays, "this form gives more results than one")
 _TRANSLATORS: dict[Any, tuple[str, Callable[..., _Translation]]] = {
     functional.layer_norm: ("layer_norm", _layer_norm),
     torch.layer_norm: ("layer_norm", _layer_norm),
+    _ATEN.layer_norm.default: ("layer_norm", _layer_norm),
+    torch.native_layer_norm: ("layer_norm", _MORE_RESULTS),
+    _ATEN.native_layer_norm.default: ("layer_norm", _MORE_RESULTS),
+    torch._transformer_encoder_layer_fwd: (
+        "layer_norm",
+        partial(_stays, "torch.compile chose the fused transformer layer"),
+    ),
     functional.embedding: ("sparse_embedding", _embedding),
     torch.embedding: ("sparse_embedding", _bare_embedding),
+    _ATEN.embedding.default: ("sparse_embedding", _bare_embedding),
     functional.embedding_bag: ("embedding_pooling", _embedding_bag),
+    torch.embedding_bag: ("embedding_pooling", _MORE_RESULTS),
+    _ATEN.embedding_bag.padding_idx: ("embedding_pooling", _MORE_RESULTS),
 }
 
 
 def _check_tensors(tensors: Sequence[Tensor]) -> None:
     _require(not _TORCH.is_tracing(), "a trace would freeze the result")
+    is_transformed = torch._C._are_functorch_transforms_active()
+    _require(not is_transformed, "it is inside torch.vmap or another transform")
     for tensor in tensors:
         _require(not _TORCH.needs_gradients(tensor), "gradients are needed; see torch.no_grad()")
         is_plain = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
-        is_plain = is_plain and not (tensor.is_nested or tensor.is_meta or _is_wrapped(tensor))
+        is_plain = is_plain and not (tensor.is_nested or tensor.is_meta)
         _require(is_plain, "a tensor is not a plain dense one with values")
         _require(tensor.device == tensors[0].device, "the tensors are on different devices")
 
 
-def _is_wrapped(tensor: Tensor) -> bool:
-    """Whether `torch.vmap` or another transform stands behind the tensor."""
-    return torch.func.debug_unwrap(tensor, recurse=False) is not tensor
+def _specs(tensors: Sequence[Tensor]) -> Iterator[ArraySpec]:
+    """For the profile, floats first. A spec cannot describe a nested or an 8-bit float tensor."""
+    for tensor in sorted(tensors, key=lambda tensor: not tensor.is_floating_point()):
+        with suppress(ArgumentError):
+            if not tensor.is_nested:
+                yield _TORCH.describe(tensor)
 
 
 class _Offload(TorchFunctionMode):
@@ -167,15 +190,15 @@ class _Offload(TorchFunctionMode):
             if not is_refused:
                 raise  # the kernel's own error
         else:
-            return result if call.shape is None else result.view(call.shape)
+            # Detached, since autograd forbids a view some of what torch's own result may do.
+            return result if call.shape is None else result.view(call.shape).detach()
         if self.strict:
             raise type(refusal)(f"{func.__name__} was not offloaded: {refusal}") from None
         start = perf_counter()
         result = func(*args, **kwargs)
         if PROFILES.get():
-            ordered = sorted(tensors, key=lambda tensor: not tensor.is_floating_point())
-            specs = tuple(_TORCH.describe(tensor) for tensor in ordered if not tensor.is_nested)
-            record(op, None, specs, start, perf_counter() - start, plan, str(refusal))
+            seconds = perf_counter() - start
+            record(op, None, tuple(_specs(tensors)), start, seconds, plan, str(refusal))
         return result
 
     def _examine(self, op: str, call: _Translation) -> tuple[bool, Any]:

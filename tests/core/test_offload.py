@@ -5,6 +5,7 @@ from tests.core.tiny import backend
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 
 IDS = torch.tensor([[1, 0, 4], [0, 0, 0], [2, 2, 3]])
 TABLE = torch.randn(5, 8, generator=torch.Generator().manual_seed(0))
@@ -50,7 +51,10 @@ def test_what_is_offloaded(op, function):
         ("weights", lambda: F.embedding_bag(IDS, TABLE, mode="sum", per_sample_weights=IDS * 1.0)),
         ("max_norm", lambda: F.embedding(IDS, TABLE.clone(), max_norm=1.0)),
         ("table must be", lambda: F.embedding(IDS, TABLE.int())),
-        ("plain dense", lambda: torch.vmap(nn.LayerNorm(8))(X)),
+        ("transform", lambda: torch.vmap(nn.LayerNorm(8))(X)),
+        ("transform", lambda: torch.func.grad(lambda w: (F.embedding(IDS, TABLE) * w).sum())(X)),
+        ("more results", lambda: torch.native_layer_norm(X, (8,), None, None, 1e-5)),
+        ("plain dense", lambda: F.embedding(IDS, TABLE.to(torch.float8_e4m3fn)).float()),
     ],
 )
 def test_what_stays_with_torch(reason, function):
@@ -111,3 +115,29 @@ def test_the_fused_transformer_layer_is_offloaded():
 def test_a_compiled_model_is_offloaded():
     model = torch.compile(nn.Sequential(nn.Embedding(5, 8), nn.LayerNorm(8)), backend="eager")
     assert [call.target.name for call in offloaded(lambda: model(IDS))] == ["cpu"] * 2
+
+
+def test_an_exported_model_is_offloaded():
+    model = torch.export.export(nn.Sequential(nn.Embedding(5, 8), nn.LayerNorm(8)), (IDS,)).module()
+    assert [call.target.name for call in offloaded(lambda: model(IDS))] == ["cpu"] * 2
+
+
+def test_a_compiled_transformer_layer_is_listed():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    compiled = torch.compile(layer, backend="eager")
+    assert "fused transformer layer" in offloaded(lambda: compiled(X))[0].reason
+
+
+def test_a_result_over_several_axes_is_no_view():
+    with torch.no_grad(), hwabs.torch.offload("cpu", strict=True):
+        y = F.layer_norm(X, (3, 8))
+    y.detach_().mul_(torch.ones(8, requires_grad=True))
+    assert y.requires_grad
+
+
+def test_a_trace_does_not_freeze_the_result():
+    with hwabs.torch.offload("cpu"):
+        traced = make_fx(lambda x: F.layer_norm(x, (8,)))(X)
+    torch.testing.assert_close(traced(-X), F.layer_norm(-X, (8,)))
+    with pytest.raises(hwabs.ArgumentError, match="would freeze"):
+        make_fx(lambda x: hwabs.layer_norm(x))(X)
