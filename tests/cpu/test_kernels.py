@@ -132,6 +132,25 @@ def test_streaming_stores_give_the_same_bits(op, dtype, monkeypatch):
             )
 
 
+@pytest.mark.parametrize("slots", [2, 3, 8])
+@pytest.mark.parametrize("op", ["pooling", "embedding_pooling"])
+def test_short_bags_give_the_same_bits_together_and_alone(op, slots):
+    (source, ids), _ = arguments(op, 700, 40, slots=slots)
+    whole = hwabs.dispatch(op, source, ids)
+    assert_allclose(whole, hwabs.dispatch(op, source, ids, target="reference"), atol=1e-6)
+    for bag in (0, 255, 256, 699):
+        own = source[bag] if op == "pooling" else source
+        assert_same_bits([whole[bag]], [hwabs.dispatch(op, own, ids[bag])])
+
+
+def test_a_large_prefix_leaves_a_small_segment_exact_in_float64():
+    x = np.tile([-43.21, 1e-9, -0.1, 3e-13], (5, 4)) * np.linspace(0.9, 1, 5)[:, None]
+    found, exact = hwabs.segsum(x), hwabs.segsum(x, target="reference")
+    assert_allclose(
+        found[:, 3::4, ::4].diagonal(0, 1, 2), exact[:, 3::4, ::4].diagonal(0, 1, 2), rtol=1e-15
+    )
+
+
 LAYOUTS = {
     "transposed": np.asfortranarray,
     "reversed": lambda a: np.flip(np.flip(a).copy()),

@@ -12,13 +12,16 @@ MAX_SLOTS, MAX_BAGS = 1024, 256
 
 
 class Listing(NamedTuple):
-    """Scratch space. `rows` and `weights` need a vector's room beyond MAX_SLOTS."""
+    """Scratch space. `rows`, `weights` and `tallies` need a vector's room beyond MAX_SLOTS."""
 
     rows: Any  # addresses
     weights: Any
     tables: Any  # by bag: the address of its table
     ends: Any  # by bag: where its rows end
     counts: Any  # by bag: its kept slots so far
+    tallies: (
+        Any  # by slot of joined bags: the rows listed so far, and in the upper half the slots kept
+    )
 
 
 @simd.function
@@ -39,14 +42,31 @@ def list_tables(source: Layout, first: int, bags: int, listing: Listing) -> None
 
 
 @simd.function
+def can_join(source: Layout, table: Table, slots: Slots, policy: Policy) -> bool:
+    """Whether short bags lie end to end, so that one vector can list the slots of several."""
+    if not (0 < slots.per_bag <= LANES // 2 and slots.mask_stride == slots.per_bag):
+        return False
+    if policy.dense:
+        return bool(source.ndim == 3 and source.strides[0] == slots.per_bag * table.row_stride)
+    return source.ndim == 2 and slots.ids_stride == slots.per_bag
+
+
+@simd.function
 def list_rows(
-    table: Table, slots: Slots, first: int, bags: int, piece: int, listing: Listing, policy: Policy
+    table: Table,
+    slots: Slots,
+    first: int,
+    bags: int,
+    piece: int,
+    listing: Listing,
+    policy: Policy,
+    joined: bool,
 ) -> None:
     """For the slots from `piece` on of each of the bags."""
-    listed, stop = 0, min(piece + MAX_SLOTS, slots.per_bag)
+    listed, stop = 0, bags * slots.per_bag if joined else min(piece + MAX_SLOTS, slots.per_bag)
     earlier = listing.counts[0] if piece > 0 else 0
     ids, masks = slots.ids + first * slots.ids_stride, slots.mask + first * slots.mask_stride
-    for bag in range(bags):
+    for bag in range(1 if joined else bags):
         base, count, slot = listing.tables[bag], earlier, piece
         while slot < stop:
             present = simd.first_lanes(stop - slot)
@@ -63,8 +83,16 @@ def list_rows(
             if is_weighted(policy):
                 weight = simd.where(kept, weight, weight * 0)
                 simd.store_selected(listing.weights, listed, weight, wanted)
+            if joined:
+                both = simd.convert(wanted, "int32") | simd.convert(kept, "int32") << 16
+                tallies = simd.running_total(both, "up") + (listed | count << 16)
+                simd.store(listing.tallies, slot, tallies)
             listed += simd.count(wanted)
             count += simd.count(kept)
             slot += LANES
         listing.ends[bag], listing.counts[bag] = listed, count
         ids, masks = ids + slots.ids_stride, masks + slots.mask_stride
+    for bag in range(bags if joined else 0):
+        tally = listing.tallies[(bag + 1) * slots.per_bag - 1]
+        listing.ends[bag], listing.counts[bag] = tally & 0xFFFF, (tally >> 16) - earlier
+        earlier = tally >> 16

@@ -8,6 +8,7 @@ from hwabs_xla_cpu.kernels.policies import LINE_BYTES, LONG_COPY, Policy
 _BATCH = 1024
 _AHEAD = 32
 _AHEAD_BYTES = 4096
+_TINY_BYTES = 8  # the processor has enough copies of such rows under way without being told
 _LISTED = _BATCH + _AHEAD
 
 
@@ -59,7 +60,8 @@ def _copy_short_rows(rows: Pointer, count: int, out: int, row_bytes: int, piece:
     rest = row_bytes - piece
     for entry in range(count):
         row, later, target = rows[entry], rows[entry + _AHEAD], out + entry * row_bytes
-        simd.prefetch(_bytes(later), 0)
+        if piece > _TINY_BYTES:
+            simd.prefetch(_bytes(later), 0)
         if piece >= LINE_BYTES // 2:
             simd.prefetch(_bytes(later), row_bytes - 1)
         simd.copy(_bytes(target), _bytes(row), piece)

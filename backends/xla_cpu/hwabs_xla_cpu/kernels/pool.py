@@ -14,14 +14,15 @@ from hwabs_xla_cpu.kernels.listing import (
     MAX_BAGS,
     MAX_SLOTS,
     Listing,
+    can_join,
     is_weighted,
     list_rows,
     list_tables,
 )
 from hwabs_xla_cpu.kernels.policies import LINE_BYTES, MAX_BLOCK_VECTORS, Finish, Policy, Slots
 
-# Where rows take several blocks, so few are listed that their pages stay at hand between blocks.
-_GROUP_BYTES = 32 << 10
+# Of wider rows, so few are listed that their pages stay at hand from one block to the next.
+_WIDE, _GROUP_BYTES = 768, 32 << 10
 _AHEAD = 24
 _LISTED = MAX_SLOTS + LANES + _AHEAD
 _BLOCK = MAX_BLOCK_VECTORS * LANES
@@ -63,19 +64,21 @@ def pool_bags(
         simd.stack("int64", MAX_BAGS),
         simd.stack("int64", MAX_BAGS),
         simd.stack("int64", MAX_BAGS),
+        simd.stack("int32", _LISTED),
     )
     carried = simd.stack(simd.full(0, source.data), _CARRIED)
     table, length = table_of(source), max(slots.per_bag, 1)
     block = LANES if table.is_spread else max(vectors, 1) * LANES
-    room = MAX_SLOTS if table.width <= block else _GROUP_BYTES // table.width // simd.itemsize(out)
+    room = MAX_SLOTS if table.width <= _WIDE else _GROUP_BYTES // table.width // simd.itemsize(out)
     group = max(min(min(room, MAX_SLOTS) // length, MAX_BAGS), 1)
+    joined = can_join(source, table, slots, policy)
     right = min(first_column + columns, table.width)
     for first in range(start, stop, group):
         bags, results = min(stop - first, group), out + first * table.width
         list_tables(source, first, bags, listing)
         for left in range(first_column, right, _PANEL * block):
             for piece in range(0, length, MAX_SLOTS):
-                list_rows(table, slots, first, bags, piece, listing, policy)
+                list_rows(table, slots, first, bags, piece, listing, policy, joined)
                 if table.width > block:
                     _wrap_around(listing, bags, block * table.column_stride)
                 is_first, is_last = piece == 0, piece + MAX_SLOTS >= length

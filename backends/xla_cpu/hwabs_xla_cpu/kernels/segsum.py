@@ -2,7 +2,7 @@
 
 Left of a band's diagonal tile, every sum splits at the band's top row into a part that belongs to
 its column and a part that belongs to its row, so the result is a product of two exponentials.
-Sums are float64 and only ever add terms of their own segment: none is a difference of two others.
+Those sums are float64 and only ever add terms of their own segment: none is a difference.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ _PANEL, _WINDOW = 2048, 256
 _TWO_VECTORS = 2 * LANES
 # Within these, exp neither overflows nor underflows in float32, and in float64.
 _RANGE_32, _RANGE_64 = 87.0, 708.0
+# Adding this rounds to a multiple of 2^-40. Sums of those are exact within float64's range for exp.
+_GRID = 1.5 * 2**12
 
 
 class _Band(NamedTuple):
@@ -57,16 +59,21 @@ def segsum_bands(
 def _right(band: _Band, growths: Pointer, one_hot: Pointer) -> None:
     """The tile on the diagonal, and the zeros beyond it."""
     steps, columns = band.sequence + band.top, band.length - band.top
-    # Running products in float64 spare an exponential for each row. They are good enough for
-    # any narrower result, provided that they cannot leave float64's range on the way.
+    # Two ways spare an exponential for each row, if nothing can leave float64's range on the way.
+    # Running products in float64 are good enough for any narrower result, and quotients for all.
     terms = simd.load(steps, 0, band.rows)
     mild = (terms < _RANGE_64 / LANES) & (terms > -_RANGE_64 / LANES)
-    multiplying = simd.itemsize(steps) < 8 and simd.count(mild) == LANES
+    is_mild, is_narrow = simd.count(mild) == LANES, simd.itemsize(steps) < 8
+    prefixes = terms if is_narrow else _exact_growths(terms)
+    by_row, by_column = simd.spill(prefixes), 1 / prefixes
     running = simd.full(0, "float64")
     for row in range(band.rows):
-        if multiplying:
+        if is_mild and is_narrow:
             running = simd.fma(running, growths[row], simd.load(one_hot, LANES - row))
             decays = _working(running, steps)
+        elif is_mild:
+            diagonal = _working(simd.load(one_hot, LANES - row), steps)
+            decays = simd.where(simd.lanes() < row, by_column * by_row[row], diagonal)
         else:
             running = simd.where(simd.lanes() < row, running + steps[row], running)
             decays = simd.where(simd.lanes() <= row, simd.exp(_working(running, steps)), 0)
@@ -78,6 +85,14 @@ def _right(band: _Band, growths: Pointer, one_hot: Pointer) -> None:
     for row in range(LANES if columns > LANES and not band.streaming else 0):
         target = band.out + (row * band.length + band.top)
         simd.write_row(target + LANES, columns - LANES, _zeros, steps)
+
+
+@simd.function
+def _exact_growths(terms: Vector) -> Vector:
+    """exp of each prefix sum. The terms are split, so a large prefix's rounding spoils nothing."""
+    coarse = (terms + _GRID) - _GRID
+    powers = simd.exp(simd.running_total(coarse, "up"))
+    return powers * (1 + simd.running_total(terms - coarse, "up"))
 
 
 @simd.function
