@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import repeat
-from operator import call, is_
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ def host_runner(route: Route, operands: Operands) -> Runner:
         operands = list(operands)
         for position, convert in converters:
             operands[position] = convert(operands[position])
-        return run(operands)
+        return run(tuple(operands))
 
     return run_converted
 
@@ -64,7 +64,7 @@ def _copy(allocate: Callable[[], Array], array: Array) -> Array:
 def _into_new(route: Route) -> Runner:
     launch, container = route.launch, route.request.container
     allocators = [allocator(spec) for spec in route.request.outputs]
-    allocate = allocators[0]
+    allocate, pack = allocators[0], tuple.__new__
 
     def run_for_one(arrays: Operands) -> Any:
         out = allocate()
@@ -73,10 +73,12 @@ def _into_new(route: Route) -> Runner:
         return out
 
     def run_for_several(arrays: Operands) -> Any:
-        outs = tuple.__new__(container, map(call, allocators))
-        if (returned := launch(*arrays, *outs)) is not None:
+        outs: Operands = ()
+        for each in allocators:  # quicker than `map` or a comprehension
+            outs += (each(),)
+        if (returned := launch(*arrays + outs)) is not None:
             route.check_returned(returned, outs)
-        return outs
+        return pack(container, outs)
 
     return run_for_one if container is None else run_for_several
 
