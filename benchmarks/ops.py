@@ -15,7 +15,7 @@ import psutil
 import hwabs
 from benchmarks import peers
 from benchmarks.agreement import agree, as_tuple
-from benchmarks.cases import BAGS, DTYPES, FIXED, OPS, SIZES, Case, draw_cases
+from benchmarks.cases import BAGS, DTYPES, FIXED, NORMS, OPS, SIZES, Case, draw_cases
 from hwabs.bench import race, seconds_text
 from hwabs.cli.options import parse_size
 from hwabs.files import write_text
@@ -60,7 +60,7 @@ def measure(case: Case, peer_names: Iterable[str], *, seconds: float, limit: boo
     theirs: peers.Routes = {}
     for peer in peer_names:
         theirs |= peers.routes(peer, case.op, arrays)
-    expected = ours()
+    expected = ours(eps=peers.EPS) if case.op in NORMS else ours()
     disagreeing = [name for name, call in theirs.items() if not agree(expected, call(), case.dtype)]
     moves: peers.Routes = {}
     if limit:

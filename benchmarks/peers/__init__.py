@@ -11,11 +11,13 @@ Each gets its own copy of the arrays, in its own type, and compiles for the exac
 import pkgutil
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from benchmarks.cases import Array
 
 Routes = dict[str, Callable[[], object]]
 
-EPS = 1e-5
+EPS = float(np.float32(1e-5))  # ONNX holds it as a float32, which would show in float64 results
 PEERS = {
     "torch": "benchmarks.peers.torch_routes:eager",
     "torch.compile": "benchmarks.peers.torch_routes:compiled",

@@ -109,7 +109,7 @@ def sessions(op: str, arrays: Sequence[Array]) -> Routes:
     inputs, outputs, nodes = _GRAPHS[op]
     feed = {name: array.copy() for name, array in zip(inputs.split(), arrays, strict=True)}
     wide = onnx.TensorProto.DOUBLE if dtype == "float64" else onnx.TensorProto.FLOAT
-    body = Template(_CONSTANTS + nodes).substitute(eps=f"{EPS:f}", wide=wide)
+    body = Template(_CONSTANTS + nodes).substitute(eps=f"{EPS:.25f}", wide=wide)
     model = onnx.parser.parse_model(
         f'<ir_version: 10, opset_import: ["" : 21]> {op} ({_declare(feed)}) => () {{ {body} }}'
     )
