@@ -51,7 +51,7 @@ def assert_same_bits(first, second):
     assert [part.tobytes() for part in first] == [part.tobytes() for part in second]
 
 
-@pytest.mark.parametrize("width", [5, 40, 303])
+@pytest.mark.parametrize("width", [5, 40, 203, 303])
 @pytest.mark.parametrize("op", OPS)
 def test_a_row_does_not_depend_on_the_batch_or_the_threads(op, width):
     arrays, batched = arguments(op, 40_000 // width if op != "segsum" else 50, width)
@@ -82,7 +82,7 @@ def against_a_wall(array, side):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("op", OPS)
 def test_no_kernel_touches_a_byte_outside_its_arrays(op, dtype):
-    for width in (1, 3, 15, 16, 17, 31, 129, 259):
+    for width in (1, 3, 15, 16, 17, 31, 129, 255, 259):
         arrays, _ = arguments(op, 19, width, dtype)
         expected = results(op, arrays)
         for side in ("before", "after"):
