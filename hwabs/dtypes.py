@@ -10,14 +10,14 @@ from hwabs.text import did_you_mean
 
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-# As tables print them. To NumPy, "f16" is a float of 16 bytes.
-_SHORT_NAMES = {name.replace("float", "f"): name for name in FLOATS}
+# For tables, and read back from them. To NumPy, "f16" is a float of 16 bytes.
+SHORT_NAMES = {name: name.replace("float", "f") for name in FLOATS}
+_FULL_NAMES = {short: name for name, short in SHORT_NAMES.items()}
 
 
 def as_dtype(dtype: Any) -> np.dtype[Any]:
     """The native-order NumPy dtype that a name, a scalar type or a dtype stands for."""
-    dtype = _SHORT_NAMES.get(dtype, dtype) if isinstance(dtype, str) else dtype
-    if isinstance(dtype, str) and dtype == "bfloat16":
+    if isinstance(dtype, str) and (dtype := _FULL_NAMES.get(dtype, dtype)) == "bfloat16":
         return _bfloat16()
     try:
         found: np.dtype[Any] = np.dtype(dtype)

@@ -63,14 +63,14 @@ class AsItIs(Library):
     def view(self, name: str, array: Any) -> Any:
         return array
 
+    def describe(self, array: Any) -> Any:
+        return array
+
 
 class Torch(Library):
     def __init__(self, torch: Any) -> None:
-        self.torch, self.forward_ad, self.bfloat16 = (
-            torch,
-            torch.autograd.forward_ad,
-            torch.bfloat16,
-        )
+        self.torch, self.forward_ad = torch, torch.autograd.forward_ad
+        self.bfloat16 = torch.bfloat16
         self._is_jit_tracing = torch._C._is_tracing  # what torch.jit.is_tracing calls, in less time
         self._fx_tracer = partial(torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.PROXY)
 
@@ -153,7 +153,8 @@ class Jax(Library):
 
     def wrap(self, result: Array, like: Any) -> Any:
         # Tied to one of a sharded array's devices, the result could not be combined with it.
-        device = next(iter(like.devices())) if like.committed and len(like.devices()) == 1 else None
+        devices = like.devices() if like.committed else ()
+        device = next(iter(devices)) if len(devices) == 1 else None
         if result.dtype == np.float64:
             with self.jax.enable_x64(True):  # or JAX would narrow it without a word
                 return self.jax.device_put(result, device, may_alias=True)

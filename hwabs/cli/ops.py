@@ -3,7 +3,7 @@ import click
 import hwabs
 from hwabs.cli.options import json_option, target_options
 from hwabs.cli.output import print_json, print_table, warn_of_failed_plugins
-from hwabs.dtypes import FLOATS
+from hwabs.dtypes import FLOATS, SHORT_NAMES
 from hwabs.registry import REGISTRY
 from hwabs.targets import canonical, label
 
@@ -41,4 +41,4 @@ def _dtypes(op: str, target: hwabs.Target) -> list[str]:
 def _brief(dtypes: list[str]) -> str:
     if set(dtypes) == set(FLOATS):
         return "all"
-    return " ".join(dtype.replace("float", "f") for dtype in dtypes) or "-"
+    return " ".join(SHORT_NAMES.get(dtype, dtype) for dtype in dtypes) or "-"

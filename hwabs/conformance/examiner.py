@@ -70,15 +70,12 @@ class Examiner:
             fitting = {result: f for result, f in faults.items() if pattern in f.patterns}
             changed |= {result: evolve(result, pattern=pattern) for result in fitting}
             chosen = _first_glaring(fitting or faults)
-            shrunk = self._shrink(chosen)
-            if shrunk and not self._fails_alone(shrunk):
-                shrunk = self._whole(chosen)
-                if shrunk and not self._fails_alone(shrunk):
-                    changed |= {
-                        r: self._in_company(changed.get(r, r), f) for r, f in faults.items()
-                    }
-                    continue
-            changed[chosen] = evolve(changed.get(chosen, chosen), shrunk=shrunk)
+            if (whole := self._whole(chosen)) is None:
+                continue
+            if shrunk := next(filter(self._fails_alone, (self._shrink(whole), whole)), None):
+                changed[chosen] = evolve(changed.get(chosen, chosen), shrunk=shrunk)
+            else:
+                changed |= {r: self._in_company(changed.get(r, r), f) for r, f in faults.items()}
         return [changed.get(result, result) for result in results]
 
     def _whole(self, failure: Result) -> Shrunk | None:
@@ -88,10 +85,8 @@ class Examiner:
             return None
         return Shrunk(self._form.arrays, inputs, failure.fault)
 
-    def _shrink(self, failure: Result) -> Shrunk | None:
-        if (whole := self._whole(failure)) is None:
-            return None
-        if failure.kind == "hang":  # each try would cost the whole timeout
+    def _shrink(self, whole: Shrunk) -> Shrunk:
+        if whole.fault.kind == "hang":  # each try would cost the whole timeout
             return evolve(whole, inputs=evolve(whole.inputs, fresh=None))
         return shrink(self._form, whole.inputs, whole.fault, self._attempt)
 

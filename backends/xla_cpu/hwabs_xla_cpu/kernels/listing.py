@@ -19,9 +19,7 @@ class Listing(NamedTuple):
     tables: Any  # by bag: the address of its table
     ends: Any  # by bag: where its rows end
     counts: Any  # by bag: its kept slots so far
-    tallies: (
-        Any  # by slot of joined bags: the rows listed so far, and in the upper half the slots kept
-    )
+    tallies: Any  # by slot of joined bags, so far: the slots kept << 16 | the rows listed
 
 
 @simd.function
