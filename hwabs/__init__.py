@@ -4,17 +4,65 @@ from importlib import import_module, util
 
 import lazy_loader
 
-from hwabs.forking import no_fork
+from hwabs._system.forking import no_fork
 
 __version__ = "0.1.0"
 
-_public, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# Each name is imported on first use. `__init__.pyi` gives type checkers the same names.
+_public, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "ops": [
+            "embedding_pooling",
+            "layer_norm",
+            "norm_ce",
+            "normalize",
+            "pooling",
+            "segsum",
+            "sparse_embedding",
+        ],
+        "_dispatch.current_target": ["get_target", "set_default_target", "use"],
+        "_dispatch.dispatcher": ["dispatch"],
+        "_dispatch.explanation": ["Explanation"],
+        "_dispatch.introspection": [
+            "cycles",
+            "explain",
+            "get_op",
+            "list_ops",
+            "list_rewriters",
+            "list_targets",
+            "plan",
+        ],
+        "_dispatch.profiling": ["profile"],
+        "_kernels": ["Kernel"],
+        "_plugins.registry": ["register", "unregister"],
+        "_plugins.snapshot": ["snapshot"],
+        "_schema.base": ["BaseOp"],
+        "_schema.case": ["Case"],
+        "_specs": ["ArraySpec"],
+        "conformance": ["conform"],
+        "errors": [
+            "ArgumentError",
+            "CapacityError",
+            "ConfigError",
+            "HwabsError",
+            "PluginError",
+            "UnknownNameError",
+            "UnsupportedError",
+        ],
+        "hookspecs": ["hookimpl"],
+        "planning": ["Plan", "Step"],
+        "protocols": ["Device", "Op", "Placement", "Target"],
+        "targets": ["TargetSpec"],
+    },
+)
 
 
 def __getattr__(name: str) -> object:
     if name != "torch":  # kept out of __all__, so that `import *` does not import PyTorch
         with no_fork:
-            return _public(name)
+            globals()[name] = _public(name)
+        return globals()[name]
     if util.find_spec("torch") is None:
         raise AttributeError("hwabs.torch needs PyTorch: install hwabs's [torch] extra")
     return import_module("hwabs.torch")

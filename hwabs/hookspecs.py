@@ -5,7 +5,7 @@ from typing import Any
 
 import pluggy
 
-from hwabs.kernels import Kernel
+from hwabs._kernels import Kernel
 from hwabs.protocols import Op, Target
 
 hookspec = pluggy.HookspecMarker("hwabs")

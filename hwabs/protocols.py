@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from hwabs.specs import ArraySpec
+    from hwabs._specs import ArraySpec
 
 Array = NDArray[Any]
 

@@ -28,6 +28,15 @@ def bytes_text(count: float) -> str:
     return f"{count:.4g} EiB"
 
 
+def seconds_text(seconds: float) -> str:
+    """Three significant digits in the unit that suits: `13.6 µs`."""
+    rounded = float(f"{seconds:.3g}")
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
+        if rounded >= size:
+            return f"{rounded / size:g} {unit}"
+    return f"{rounded / 1e-9:g} ns"
+
+
 def either(words: Iterable[object]) -> str:
     """`a, b or c`."""
     *rest, last = map(str, words)

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 import hwabs
+from hwabs._kernels import load
+from hwabs._plugins.built_in import COMMANDS
+from hwabs._plugins.registry import REGISTRY
 from hwabs.cli.options import plugin_option
-from hwabs.kernels import load
-from hwabs.loading.core import COMMANDS
-from hwabs.registry import REGISTRY
 from hwabs.text import cause_text, did_you_mean, plain
 
 
@@ -28,7 +28,7 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            command: click.Command = import_module(f"hwabs.cli.{cmd_name}").command
+            command: click.Command = import_module(f"hwabs.cli._commands.{cmd_name}").command
             return command
         offered = REGISTRY.table().commands
         if cmd_name not in offered:

@@ -10,8 +10,8 @@ import click
 import numpy as np
 
 import hwabs
+from hwabs._plugins.registry import REGISTRY
 from hwabs.dtypes import as_dtype
-from hwabs.registry import REGISTRY
 from hwabs.text import plain
 
 Command = Callable[..., Any]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hwabs.registry import REGISTRY
+from hwabs._plugins.registry import REGISTRY
 from hwabs.text import plain
 
 if TYPE_CHECKING:

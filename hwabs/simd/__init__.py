@@ -5,8 +5,8 @@ Names load on first use, so a process that finds its kernels in the cache never 
 
 import lazy_loader
 
-from hwabs.forking import no_fork
-from hwabs.simd import cache  # noqa: F401  # notes the time before any kernel's source is read
+from hwabs._system.forking import no_fork
+from hwabs.simd._toolchain import cache  # noqa: F401  # notes the time before any kernel's source is read
 
 _public, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

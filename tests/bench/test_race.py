@@ -4,8 +4,8 @@ import gc
 
 import pytest
 
-from hwabs import bench
 from hwabs.bench import Contestant, race, seconds_text
+from hwabs.bench import _race as bench
 
 
 class Clock:

@@ -1,8 +1,8 @@
 import pytest
 from click.testing import CliRunner
 
+from hwabs._plugins.registry import REGISTRY
 from hwabs.cli import main
-from hwabs.registry import REGISTRY
 
 
 @pytest.fixture

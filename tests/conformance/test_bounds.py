@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hwabs
-from hwabs.conformance.authored import cases_of, inputs_of
-from hwabs.conformance.inputs import Inputs
-from hwabs.conformance.judge import judge
-from hwabs.conformance.oracle import Expectation, expect
+from hwabs._plugins.registry import REGISTRY
+from hwabs.conformance._cases.authored import cases_of, inputs_of
+from hwabs.conformance._cases.inputs import Inputs
+from hwabs.conformance._judging.judge import judge
+from hwabs.conformance._judging.oracle import Expectation, expect
 from hwabs.dtypes import FLOATS, as_dtype
-from hwabs.ops import BUILT_IN
-from hwabs.registry import REGISTRY
+from hwabs.ops import _built_in
 from tests.zoo.specimens import SPECIMENS
 
 NAN, INF = np.nan, np.inf
@@ -83,7 +83,7 @@ def test_rows_whose_squares_overflow_float32_are_free():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", BUILT_IN, ids=lambda op: op.name)
+@pytest.mark.parametrize("op", _built_in(), ids=lambda op: op.name)
 def test_no_case_frees_a_finite_result_or_has_a_nan_bound(op, dtype):
     form, rng = REGISTRY.table().form(op.name), np.random.default_rng(0)
     for case in cases_of(op, SMALL, as_dtype(dtype), rng).values():

@@ -7,7 +7,7 @@ import pytest
 import hwabs
 from tests.conformance import acme
 from tests.conformance.acme import cases, quick
-from tests.core import test_devices
+from tests.dispatch import test_devices
 
 pytestmark = pytest.mark.usefixtures("fresh_registry")
 

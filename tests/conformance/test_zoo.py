@@ -3,7 +3,7 @@
 import pytest
 
 import hwabs
-from hwabs.registry import REGISTRY
+from hwabs._plugins.registry import REGISTRY
 from tests.zoo import score
 from tests.zoo.specimens import SPECIMENS
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 import hwabs
-from hwabs.planning.profile import Call, Profile
+from hwabs.planning._profile import Call, Profile
 
 X = np.ones((10, 8), np.float32)
 SPECS = (hwabs.ArraySpec.of(X),)

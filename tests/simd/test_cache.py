@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hwabs.simd import cache
+from hwabs.simd._toolchain import cache
 from tests.simd.samples import run_python
 
 KERNEL = """

@@ -4,12 +4,12 @@ import click
 import numpy as np
 
 import hwabs
+from hwabs._plugins.snapshot import snapshot
+from hwabs._schema.base import as_tuple, run_reference
 from hwabs.cli.output import print_table
-from hwabs.conformance.results import Fault
-from hwabs.conformance.worker import Worker
+from hwabs.conformance._reports.results import Fault
+from hwabs.conformance._running.worker import Worker
 from hwabs.dtypes import FLOATS, as_dtype
-from hwabs.ops.base import as_tuple, run_reference
-from hwabs.snapshots import snapshot
 from tests.zoo.specimens import SPECIMENS
 
 TIMEOUT = 10

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from hwabs import array_files
+from hwabs import files
 from hwabs.cli.options import json_option, plugin_option
 from hwabs.cli.output import print_json, print_text
 from hwabs_xla_cpu.fusion.job import Job
@@ -72,7 +72,7 @@ def _check_paths(job: Job) -> None:
     if job.output and not job.inputs:
         raise click.UsageError("--output saves the results of --run; for the module, use --write")
     if job.output:
-        array_files.suffix_of(job.output)
+        files.suffix_of(job.output)
     paths = {"FILE": job.program, "--run": job.inputs, "--write": job.write, "--output": job.output}
     given = [(name, path.resolve()) for name, path in paths.items() if path]
     for (first, path), (second, other) in itertools.combinations(given, 2):

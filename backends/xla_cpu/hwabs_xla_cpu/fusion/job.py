@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 import hwabs
-from hwabs import array_files, files, snapshots
+from hwabs import files
 from hwabs.text import bytes_text, cause_text
 from hwabs_xla_cpu.fusion.report import Report
 from hwabs_xla_cpu.fusion.requirements import require_jax
@@ -33,7 +33,7 @@ class Job:
     def run(self) -> Report:
         """Do the job here. Nothing is written unless every step before it has succeeded."""
         text = self._read()
-        inputs = array_files.load_arrays(self.inputs) if self.inputs else {}
+        inputs = files.load_arrays(self.inputs) if self.inputs else {}
         require_jax()
         from hwabs_xla_cpu.fusion import jaxlib_api, programs, selection
 
@@ -44,7 +44,7 @@ class Job:
             if self.write:
                 text = program.text(hlo=_IS_HLO.get(self.write.suffix.lower(), program.is_hlo))
             if self.output:
-                array_files.save_arrays(self.output, program.run(inputs))
+                files.save_arrays(self.output, program.run(inputs))
         if self.write:
             files.write_text(self.write, text)
         return report
@@ -53,7 +53,7 @@ class Job:
         """Do the job in a fresh process that has the same plugins."""
         with tempfile.TemporaryDirectory(prefix="hwabs-") as folder:
             message = Path(folder, "message")
-            message.write_bytes(pickle.dumps((snapshots.snapshot(), self)))
+            message.write_bytes(pickle.dumps((hwabs.snapshot(), self)))
             start = f"from {__name__} import serve; serve()"
             process = subprocess.run(
                 [sys.executable, "-P", "-c", start, message],
@@ -84,7 +84,7 @@ def serve() -> None:
     message = Path(sys.argv[1])
     snapshot, job = pickle.loads(message.read_bytes())
     try:
-        snapshots.restore(snapshot)
+        snapshot.restore()
         answer = job.run()
     except hwabs.HwabsError as error:
         answer = error

@@ -1,0 +1,1 @@
+"""Arrays of PyTorch and JAX as NumPy views, and results as arrays of theirs."""

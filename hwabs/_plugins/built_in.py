@@ -1,0 +1,62 @@
+"""The core as a plugin: the built-in ops, the commands and the `reference` target.
+
+That target runs each op's float64 definition, and rounds once to the result's dtype.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hwabs._kernels import Kernel, load
+from hwabs._plugins.plugin import Plugin, Standing
+from hwabs._schema.base import run_reference
+from hwabs._schema.binding import Form
+from hwabs._specs import ArraySpec
+from hwabs.errors import PluginError
+from hwabs.protocols import Array, Op, Target
+from hwabs.targets import TargetSpec
+
+REFERENCE = TargetSpec("reference", description="each op's definition, in float64 NumPy")
+COMMANDS = (
+    "targets",
+    "ops",
+    "plugins",
+    "explain",
+    "run",
+    "conform",
+    "plan",
+    "compare",
+    "cycles",
+    "bench",
+    "new",
+)
+
+
+def core_plugin() -> Plugin:
+    # By name, like the commands: the ops' public functions call the dispatcher, which lies above.
+    ops = tuple(map(Form.of, load("hwabs.ops:_built_in")()))
+    commands = {name: f"hwabs.cli._commands.{name}:command" for name in COMMANDS}
+    core = Plugin("core", "hwabs", Standing.BUILT_IN)
+    return attrs.evolve(core, targets=(REFERENCE,), ops=ops, commands=commands)
+
+
+def reference_kernel(op: Op) -> Kernel:
+    return Kernel(op.name, prepare=partial(prepare, op), strided=True)
+
+
+def prepare(op: Op, target: Target, /, *specs: ArraySpec, **attrs: Any) -> Callable[..., None]:
+    def launch(*operands: Array) -> None:
+        results = run_reference(op, *operands[: len(specs)], **attrs)
+        with np.errstate(all="ignore"):  # too large for the dtype is infinity, not a warning
+            for out, result in zip(operands[len(specs) :], results, strict=True):
+                if result.shape != out.shape:
+                    raise PluginError(
+                        f"the reference of op {op.name!r} gave shape {result.shape}, "
+                        f"where its outputs gave {out.shape}"
+                    )
+                out[...] = result
+
+    return launch

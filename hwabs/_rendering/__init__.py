@@ -1,0 +1,1 @@
+"""What draws plans, profiles and reports: as text, as pages and as traces."""

@@ -1,0 +1,154 @@
+"""Matching a call's arguments to an op's signature."""
+
+from collections.abc import Mapping, Sequence
+from inspect import Parameter, Signature, signature
+from itertools import takewhile
+from numbers import Integral, Real
+from typing import Any, Self
+
+import attrs
+
+from hwabs._specs import ArraySpec
+from hwabs.errors import ArgumentError, PluginError
+from hwabs.protocols import Op
+from hwabs.text import did_you_mean
+
+Specs = tuple[ArraySpec | None, ...]
+
+
+@attrs.frozen
+class Form:
+    """An op with its signature taken apart, once."""
+
+    op: Op
+    arrays: tuple[str, ...]
+    required: int  # how many of the arrays
+    defaults: Mapping[str, Any]  # by attribute; Parameter.empty where there is none
+
+    @classmethod
+    def of(cls, op: Op) -> Self:
+        given: Any = op.signature
+        if not (isinstance(given, Signature) or callable(given)):
+            raise PluginError(
+                f"the signature of op {op.name!r} must be an inspect.Signature, or a function "
+                f"that has it; got {given!r}"
+            )
+        found = given if isinstance(given, Signature) else signature(given)
+        parameters = list(found.parameters.values())
+        arrays = list(takewhile(_is_array, parameters))
+        defaults = {p.name: p.default for p in parameters[len(arrays) :]}
+        required = sum(p.default is p.empty for p in arrays)
+        is_variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
+        if not required or is_variadic or not {"target", "out"}.isdisjoint(found.parameters):
+            raise PluginError(
+                f"op {op.name!r} must take arrays, then '*', then attributes, as in "
+                "(x, scale=None, *, eps=1e-5), with none called target or out; "
+                f"got {found}"
+            )
+        return cls(op, tuple(p.name for p in arrays), required, defaults)
+
+    def bind(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The arrays and the attributes' values, each in the signature's order."""
+        if len(args) > len(self.arrays):
+            raise ArgumentError(
+                f"{self.op.name} takes the arrays {', '.join(self.arrays)} and the rest by "
+                f"keyword, got {len(args)} positional arguments"
+            )
+        rest = self.arrays[len(args) :]
+        for name in kwargs:
+            if name not in self.defaults and name not in rest:
+                self._refuse_keyword(name)
+        values = {**self.defaults, **kwargs}
+        for name in rest:
+            args += (values.pop(name, None),)
+        return args, tuple(values.values())
+
+    def _refuse_keyword(self, name: str) -> None:
+        if name in self.arrays:
+            raise ArgumentError(f"{self.op.name} got {name} twice")
+        hint = did_you_mean(
+            name, [n for n in (*self.arrays, *self.defaults, "target", "out") if n != name]
+        )
+        raise ArgumentError(f"{self.op.name} has no argument {name!r}. {hint}")
+
+    def check(self, specs: Specs, values: Sequence[Any]) -> "Request":
+        """Put a call through the op's own checks."""
+        attributes = dict(zip(self.defaults, values, strict=True))
+        if not all(specs[: self.required]):
+            missing = next(n for n, spec in zip(self.arrays, specs, strict=True) if spec is None)
+            raise ArgumentError(f"{self.op.name} needs the array {missing}, got None")
+        for name, value in attributes.items():
+            if value is Parameter.empty:
+                raise ArgumentError(f"{self.op.name} needs the attribute {name}")
+            if type(value) is not type(default := self.defaults[name]):
+                attributes[name] = _like(default, value)
+        try:
+            outputs = self.op.outputs(*specs, **attributes)
+        except ArgumentError as error:
+            raise ArgumentError(f"{self.op.name}: {error}") from None
+        return Request(self, *self._fill_omitted(specs), attributes, *self._results(outputs))
+
+    def _fill_omitted(self, specs: Specs) -> tuple[Specs, dict[int, Any]]:
+        omitted = getattr(self.op, "omitted", None)
+        if omitted is None or all(specs):
+            return specs, {}
+        filled, fillers = list(specs), {}
+        for position, name in enumerate(self.arrays):
+            if specs[position] is None and (filler := omitted(name, specs[0])) is not None:
+                filled[position], fillers[position] = ArraySpec.of(filler), filler
+        return tuple(filled), fillers
+
+    def _results(self, outputs: Any) -> tuple[tuple[ArraySpec, ...], Any]:
+        if isinstance(outputs, ArraySpec):
+            return (outputs,), None
+        if isinstance(outputs, tuple | list) and all(isinstance(o, ArraySpec) for o in outputs):
+            container = type(outputs) if isinstance(outputs, tuple) else tuple
+            return tuple(outputs), container if len(outputs) > 1 else None
+        raise PluginError(
+            f"outputs of op {self.op.name!r} must give an ArraySpec or a tuple of them, "
+            f"got {outputs!r}"
+        )
+
+
+def _is_array(parameter: Parameter) -> bool:
+    """Attributes begin at the `*`, or at the first default other than None."""
+    has_default = parameter.default is not None and parameter.default is not parameter.empty
+    return parameter.kind != parameter.KEYWORD_ONLY and not has_default
+
+
+def _like(default: Any, value: Any) -> Any:
+    """A number in its default's type, so that no kernel meets `eps=0` as an int."""
+    if isinstance(value, bool):
+        return value
+    if type(default) is float and isinstance(value, Real):
+        return float(value)
+    return int(value) if type(default) is int and isinstance(value, Integral) else value
+
+
+@attrs.frozen
+class Request:
+    """A call that has passed its op's checks, without the data."""
+
+    form: Form
+    specs: Specs
+    fillers: Mapping[int, Any]  # by position, what stands in for omitted arrays
+    attributes: Mapping[str, Any]
+    outputs: tuple[ArraySpec, ...]
+    container: Any  # the tuple type of several results; None for a single one
+
+    @property
+    def op(self) -> str:
+        return self.form.op.name
+
+    @property
+    def is_empty(self) -> bool:
+        return all(0 in spec.shape for spec in self.outputs)
+
+    def pack(self, results: Sequence[Any]) -> Any:
+        """The results as the caller gets them."""
+        return results[0] if self.container is None else tuple.__new__(self.container, results)
+
+    def __str__(self) -> str:
+        return f"{self.op}({', '.join(map(str, filter(None, self.specs)))})"

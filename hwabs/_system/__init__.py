@@ -1,0 +1,1 @@
+"""What hwabs needs of the operating system: memory, cores, forks and signals."""

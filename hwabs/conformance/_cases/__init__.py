@@ -1,0 +1,1 @@
+"""The inputs that kernels are tested on."""

@@ -1,0 +1,77 @@
+"""A case as an .npz file: its arrays, and a JSON header among them."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hwabs._plugins.registry import REGISTRY
+from hwabs.conformance._cases.groups import TargetName
+from hwabs.conformance._cases.inputs import Inputs
+from hwabs.conformance._judging.staging import LAYOUTS
+from hwabs.errors import ArgumentError
+from hwabs.files import StrPath, load_arrays, save_arrays
+
+VERSION = 1
+_HEADER = "hwabs.case"
+
+
+class SavedCase(NamedTuple):
+    target: TargetName
+    op: str
+    dtype: str
+    name: str
+    inputs: Inputs
+
+
+def save_case(path: StrPath, case: SavedCase) -> Path:
+    names, inputs = REGISTRY.table().form(case.op).arrays, case.inputs
+    header = {
+        "version": VERSION,
+        "target": case.target.name,
+        "set": dict(case.target.changes),
+        "op": case.op,
+        "dtype": case.dtype,
+        "case": case.name,
+        "attrs": dict(inputs.attrs),
+        "layout": inputs.layout,
+    }
+    try:
+        arrays = {
+            _HEADER: np.frombuffer(json.dumps(header, default=np.generic.item).encode(), np.uint8)
+        }
+    except TypeError as error:
+        raise ArgumentError(f"cannot save the attributes of {case.name!r}: {error}") from None
+    for prefix, given in (("", inputs.arrays), ("fresh.", inputs.fresh or ())):
+        arrays |= {prefix + name: a for name, a in zip(names, given, strict=False) if a is not None}
+    save_arrays(path, arrays)
+    return Path(path)
+
+
+def load_case(path: StrPath) -> SavedCase:
+    arrays = load_arrays(path)
+    try:
+        header = json.loads(arrays[_HEADER].tobytes())
+        version = int(header["version"])
+        if version <= VERSION:
+            target = TargetName(header["target"], _frozen(header["set"]))
+            op, dtype, name, layout = (header[key] for key in ("op", "dtype", "case", "layout"))
+            attrs, _ = _frozen(header["attrs"]), LAYOUTS[layout]
+    except (KeyError, TypeError, ValueError):
+        raise ArgumentError(f"{path} is not a case that the conformance suite saved") from None
+    if version > VERSION:
+        raise ArgumentError(f"{path} has version {version}, and this hwabs reads up to {VERSION}")
+    names = REGISTRY.table().form(op).arrays
+    given, fresh = (tuple(arrays.get(prefix + name) for name in names) for prefix in ("", "fresh."))
+    inputs = Inputs(given, attrs, layout, None if fresh[0] is None else fresh)
+    return SavedCase(target, op, dtype, name, inputs)
+
+
+def _frozen(values: Any) -> dict[str, Any]:
+    """JSON has made lists of their tuples."""
+
+    def restored(value: Any) -> Any:
+        return tuple(map(restored, value)) if isinstance(value, list) else value
+
+    return {name: restored(value) for name, value in dict(values).items()}

@@ -1,0 +1,199 @@
+"""One case on one kernel: the calls that are made, and what is checked after each."""
+
+import faulthandler
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from attrs import evolve
+
+from hwabs._dispatch.dispatcher import dispatch
+from hwabs._dispatch.introspection import explain
+from hwabs._schema.binding import Request
+from hwabs._specs import ArraySpec
+from hwabs.conformance._cases.inputs import Arrays, Inputs
+from hwabs.conformance._judging import patterns
+from hwabs.conformance._judging.judge import judge, worst_index
+from hwabs.conformance._judging.oracle import Expectation, expect
+from hwabs.conformance._judging.staging import POISONS, Guarded, bits, is_poison
+from hwabs.conformance._reports.results import Element, Fault, Outcome
+from hwabs.protocols import Array, Target
+from hwabs.targets import device_of
+from hwabs.text import cause_text
+
+_PACKAGE = Path(__file__).parents[2]
+
+
+class _Failed(Exception):
+    """Ends a trial at its first fault, which is its argument."""
+
+
+def run_trial(target: Target, request: Request, inputs: Inputs, timeout: float) -> Outcome:
+    trial = _Trial(target, request, inputs, timeout)
+    try:
+        trial.run()
+    except _Failed as failed:
+        return Outcome("failed", fault=failed.args[0])
+    return Outcome("passed", used=trial.used)
+
+
+@contextmanager
+def watchdog(seconds: float) -> Iterator[None]:
+    """End this process if the block takes too long, even while C code holds the interpreter."""
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def fault_from(error: BaseException, kind: str, subject: str) -> Fault:
+    """An exception, with the frames that are not hwabs's own."""
+    frames = traceback.extract_tb(error.__traceback__)
+    foreign = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    detail = "".join(traceback.format_list(foreign[-6:]))
+    return Fault(kind, f"{subject} raised {cause_text(error)}", detail=detail)
+
+
+class _Trial:
+    def __init__(self, target: Target, request: Request, inputs: Inputs, timeout: float) -> None:
+        self.target, self.request, self.inputs, self.timeout = target, request, inputs, timeout
+        self.device = device_of(target)
+        self.operands = [
+            None if array is None else Guarded(ArraySpec.of(array), inputs.layout, self.device)
+            for array in inputs.arrays
+        ]
+        layout = "offset" if inputs.layout == "offset" else "contiguous"
+        self.outputs = [Guarded(spec, layout, self.device) for spec in request.outputs]
+        several = [f"out[{position}]" for position in range(len(self.outputs))]
+        self.names = getattr(
+            request.container, "_fields", several if request.container else ["out"]
+        )
+        self.used = 0.0
+
+    def run(self) -> None:
+        expectations = expect(self.request, self._load(self.inputs.arrays))
+        first, second = (self._call(self.request, poison) for poison in POISONS)
+        self._check_repeat(first, second, expectations)
+        self._check_values(first, expectations)
+        for change, arrays, request in self._changes():
+            earlier, expectations = expectations, expect(request, self._load(arrays))
+            results = self._call(request, POISONS[0])
+            try:
+                self._check_values(results, expectations)
+            except _Failed as failed:
+                raise _Failed(self._after(change, failed.args[0], results, earlier)) from None
+
+    def _changes(self) -> Iterator[tuple[str, Arrays, Request]]:
+        """Later calls on the same memory, each of which some wrongly keyed cache would miss."""
+        arrays, fresh, form = self.inputs.arrays, self.inputs.fresh, self.request.form
+        if fresh is None:
+            return
+        if any(array is not None for array in fresh[1:]):
+            yield f"new data in all but {form.arrays[0]}", (arrays[0], *fresh[1:]), self.request
+        yield "new data", fresh, self.request
+        if self.inputs.attrs and (defaults := self._with_default_attributes()):
+            yield "the default attributes", fresh, defaults
+
+    def _with_default_attributes(self) -> Request | None:
+        try:
+            explanation = explain(self.request.op, *self.request.specs, target=self.target)
+        except ValueError:  # an attribute has no default, or the defaults do not suit the arrays
+            return None
+        if explanation.winner is None or explanation.request.outputs != self.request.outputs:
+            return None
+        return evolve(self.request, attributes=explanation.request.attributes)
+
+    def _after(
+        self, change: str, fault: Fault, results: list[Array], earlier: list[Expectation]
+    ) -> Fault:
+        is_stale = not any(judge(*pair).wrong.any() for pair in zip(results, earlier, strict=True))
+        if is_stale:
+            message = f"a call with {change} gave the answer of the call before it"
+            return evolve(fault, kind="stale", message=message, patterns=())
+        return evolve(fault, message=f"in a later call with {change}, {fault.message}")
+
+    def _load(self, arrays: Arrays) -> Arrays:
+        """Put values into the inputs, and return what they then hold, which a broadcast changes."""
+        for operand, array in zip(self.operands, arrays, strict=True):
+            if operand:
+                operand.fill(POISONS[0], array)
+        return tuple(one.view(one.image) if one else None for one in self.operands)
+
+    def _call(self, request: Request, poison: int) -> list[Array]:
+        for output in self.outputs:
+            output.fill(poison)
+        arrays = [operand and operand.array for operand in self.operands]
+        out = request.pack([output.array for output in self.outputs])
+        try:
+            with watchdog(self.timeout):
+                dispatch(request.op, *arrays, target=self.target, out=out, **request.attributes)
+                if self.device:
+                    self.device.wait()
+        except BaseException as error:  # sys.exit in a kernel is a fault like any other
+            raise _Failed(fault_from(error, "exception", "the kernel")) from None
+        results = list(map(self._read_output, self.names, self.outputs))
+        for name, operand in zip(request.form.arrays, self.operands, strict=True):
+            if operand and len(offsets := operand.changes(operand.read(), inside=True)):
+                message = f"the kernel wrote to the memory of {name}, {_span(offsets)}"
+                raise _Failed(Fault("input modified", message))
+        return results
+
+    def _read_output(self, name: str, output: Guarded) -> Array:
+        memory = output.read()
+        result: Array = output.view(memory).copy()
+        if len(offsets := output.changes(memory, inside=False)):
+            message = f"the kernel wrote outside {name}, whose size is {result.size}"
+            raise _Failed(Fault("out of bounds", f"{message}, {_span(offsets)}"))
+        return result
+
+    def _check_repeat(
+        self, first: list[Array], second: list[Array], expectations: list[Expectation]
+    ) -> None:
+        for position, (one, other) in enumerate(zip(first, second, strict=True)):
+            if not (differs := _differs(one, other)).any():
+                continue
+            kind, claim = "unwritten", "were never written"
+            wrong = is_poison(one, POISONS[0]) & is_poison(other, POISONS[1])
+            if not wrong.any():
+                again = [self._call(self.request, poison)[position] for poison in POISONS]
+                wrong, kind, claim = differs, "unrepeatable", "changed when the call was repeated"
+                if not (_differs(one, again[0]).any() or _differs(other, again[1]).any()):
+                    kind, claim = "reads output", "depend on what it held before the call"
+            raise _Failed(self._fault(kind, claim, position, wrong, one, expectations[position]))
+
+    def _check_values(self, results: list[Array], expectations: list[Expectation]) -> None:
+        for position, (result, expectation) in enumerate(zip(results, expectations, strict=True)):
+            wrong, shares = judge(result, expectation)
+            self.used = max(self.used, float(shares.max(initial=0)))
+            if not wrong.any():
+                continue
+            kind, claim = "wrong value", "are outside the bound"
+            if not (np.isfinite(result[wrong]) & np.isfinite(expectation.values[wrong])).any():
+                kind, claim = "nan or inf", "differ from the definition in a NaN or an infinity"
+            raise _Failed(self._fault(kind, claim, position, wrong, result, expectation))
+
+    def _fault(
+        self, kind: str, claim: str, position: int, wrong: Array, got: Array, expected: Expectation
+    ) -> Fault:
+        name, index = self.names[position], worst_index(got, expected, wrong)
+        worst = Element(name, index, *(float(array[index]) for array in (got, *expected)))
+        # Beside a result of higher rank, this one has a value for each row.
+        is_by_row = wrong.ndim < max(1, *(spec.ndim for spec in self.request.outputs))
+        found = patterns.candidates(wrong[..., None] if is_by_row else wrong, self.target)
+        message = f"{np.count_nonzero(wrong)} of the {wrong.size} elements of {name} {claim}"
+        return Fault(kind, message, worst, found)
+
+
+def _differs(one: Array, other: Array) -> Array:
+    """NaNs are alike whatever their bits."""
+    differs = np.asarray(bits(one) != bits(other))
+    with np.errstate(all="ignore"):
+        return differs & ~(np.isnan(one) & np.isnan(other)) if differs.any() else differs
+
+
+def _span(offsets: Array) -> str:
+    first, last = offsets[0], offsets[-1]
+    return f"at offset {first}" if first == last else f"at offsets {first} to {last}"

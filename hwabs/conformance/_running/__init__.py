@@ -1,0 +1,1 @@
+"""A whole run: choosing its cases, sharing them among workers and shrinking failures."""

@@ -1,0 +1,1 @@
+"""The normalising ops: layer_norm, norm_ce and normalize."""

@@ -1,1 +1,0 @@
-"""The built-in ops' conformance cases, imported only when the suite runs."""

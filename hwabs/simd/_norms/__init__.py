@@ -1,0 +1,1 @@
+"""LayerNorm's routines, which the cpu target and the simulators share."""

@@ -1,0 +1,1 @@
+"""The thread pool, which runs in compiled code."""

@@ -1,0 +1,189 @@
+"""The entry points of compiled code: a Python builtin, or a plain C function."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from hwabs.errors import ArgumentError
+from hwabs.simd._norms import narrow  # noqa: F401  (defines the whole toolkit)
+from hwabs.simd._pool import atomics  # noqa: F401  (defines the whole toolkit)
+from hwabs.simd._pool.jobs import BYTES_PER_THREAD, emit_job, external
+from hwabs.simd._toolchain import compiler
+from hwabs.simd._toolchain.arguments import Fixed, Kind, Layout, Strided, element_bytes
+from hwabs.simd._toolchain.linker import ARRAY_TYPE_SYMBOL, ENTRY_SYMBOL
+from hwabs.simd._toolchain.values import ADDRESS, I8, I32, I64, Code, PointerType, Value
+from hwabs.simd._vectors import (
+    exponential,  # noqa: F401  (defines the whole toolkit)
+    modes,  # noqa: F401  (defines the whole toolkit)
+)
+
+# Byte offsets in NumPy 2's array and dtype objects, which its ABI fixes.
+_HEAD = object.__basicsize__
+_TYPE = _HEAD - 8
+_DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + at for at in (0, 8, 16, 24, 40, 48))
+_KIND, _BYTE_ORDER, _ITEMSIZE = (_HEAD + at for at in (8, 10, 24))
+_C_CONTIGUOUS = 1
+_SWAPPED = ">" if sys.byteorder == "little" else "<"
+
+
+def build(form: str, function: Callable[..., Any], details: tuple[Any, ...]) -> compiler.Built:
+    context = cpu_target.target_context
+    with global_compiler_lock, _jit_enabled():
+        context.refresh()
+        library = context.codegen().create_library(ENTRY_SYMBOL)
+        module = context.create_module(ENTRY_SYMBOL)
+        with context.push_code_library(library):
+            define = _define_builtin if form == "native" else _define_callback
+            define(context, module, function, details)
+        library.add_ir_module(module)
+        built = compiler.optimise(library)
+    built.source_files.add(function.__code__.co_filename)
+    return built
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for the user's own functions: kernels cannot run uncompiled."""
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
+
+
+def _begin(context: Any, module: Any, result: Any, parameters: list[Any]) -> Code:
+    entry = ir.Function(module, ir.FunctionType(result, parameters), ENTRY_SYMBOL)
+    return Code(context, ir.IRBuilder(entry.append_basic_block()))
+
+
+def _define_callback(
+    context: Any, module: Any, factory: Callable[..., Any], constants: tuple[Fixed, ...]
+) -> None:
+    function = factory(*(constant.value for constant in constants))
+    count = len(inspect.signature(function).parameters)
+    lowered = compiler.lower(function, (types.int64,) * count)
+    code = _begin(context, module, I64, [I64] * count)
+    status, result = compiler.call_lowered(code, lowered, code.builder.function.args)
+    returned = Value(lowered.signature.return_type, result)
+    word = I64(0) if returned.type == types.none else code.index(returned)
+    code.builder.ret(code.builder.select(status.is_error, I64(-1), word))
+
+
+def _define_builtin(
+    context: Any, module: Any, function: Callable[..., Any], kinds: tuple[Kind, ...]
+) -> None:
+    """`entry(self, arguments, count)`, called as `(max_threads, items, item_bytes, *arguments)`."""
+    names = list(inspect.signature(function).parameters)[2:]
+    if not 0 <= len(names) - len(kinds) <= len(function.__defaults__ or ()):
+        raise ArgumentError(
+            f"{function.__name__}: expected a kind for each of ({', '.join(names)}), "
+            f"got {len(kinds)}"
+        )
+    code = _begin(context, module, ADDRESS, [ADDRESS, ADDRESS.as_pointer(), I64])
+    builder, reader = code.builder, _Arguments(code, function.__name__)
+    passed = [name for name, kind in zip(names, kinds, strict=False) if not isinstance(kind, Fixed)]
+    reader.require(
+        builder.icmp_signed("==", builder.function.args[2], I64(3 + len(passed))),
+        f"expected the arguments (items, item_bytes, {', '.join(passed)})",
+    )
+    max_threads, items, item_bytes = (reader.read("", int).ir for _ in range(3))
+    arguments = list(map(reader.read, names, kinds))
+
+    # Taking the GIL back can cost a short call more than its work.
+    long = builder.icmp_signed(">=", builder.mul(items, item_bytes), I64(2 * BYTES_PER_THREAD))
+    thread_state = cgutils.alloca_once(builder, ADDRESS)
+    with builder.if_then(long):
+        builder.store(code.call("PyEval_SaveThread", ADDRESS), thread_state)
+    raised = emit_job(code, function, (max_threads, items, item_bytes), arguments)
+    with builder.if_then(long):
+        code.call("PyEval_RestoreThread", ir.VoidType(), builder.load(thread_state))
+    reader.require(builder.not_(raised), "the kernel raised an exception", "PyExc_RuntimeError")
+    builder.ret(reader.python.make_none())
+
+
+class _Arguments:
+    """Emits the code that checks and unpacks each Python argument in turn."""
+
+    def __init__(self, code: Code, function_name: str) -> None:
+        self.code = code
+        self.builder = code.builder
+        self.python = code.context.get_python_api(code.builder)
+        self.function_name = function_name
+        self.position = 0
+
+    def require(self, condition: Any, message: str, error: str = "PyExc_TypeError") -> None:
+        with cgutils.if_unlikely(self.builder, self.builder.not_(condition)):
+            variable = self.builder.bitcast(external(self.builder.module, error), ADDRESS)
+            self.python.err_set_string(
+                self._field(variable, 0, ADDRESS), f"{self.function_name}: {message}"
+            )
+            self.builder.ret(ADDRESS(None))
+
+    def read(self, name: str, kind: Kind) -> Value:
+        context, builder = self.code.context, self.builder
+        if isinstance(kind, Fixed):
+            numba_type = numba.typeof(kind.value)
+            return Value(
+                numba_type, lambda b: context.get_constant_generic(b, numba_type, kind.value)
+            )
+        given = builder.load(builder.gep(builder.function.args[1], [I64(self.position)]))
+        self.position += 1
+        if isinstance(kind, Strided):
+            return self._layout(self._checked_array(name, given, kind.dtype, 0), kind.dtype)
+        if isinstance(kind, str):
+            array = self._checked_array(name, given, kind, _C_CONTIGUOUS)
+            return Value(PointerType(kind), self._field(array, _DATA, ADDRESS))
+        if kind is int:
+            number = Value(types.int64, self.python.long_as_longlong(given))
+            suspect = builder.icmp_signed("==", number.ir, I64(-1))
+        else:
+            number = Value(types.float64, self.python.float_as_double(given))
+            suspect = builder.fcmp_ordered("==", number.ir, number.ir.type(-1))
+        with cgutils.if_unlikely(builder, suspect), builder.if_then(self.python.c_api_error()):
+            builder.ret(ADDRESS(None))
+        return number
+
+    def _field(self, owner: Any, offset: int, llvm_type: Any) -> Any:
+        address = self.builder.gep(owner, [I64(offset)])
+        return self.builder.load(self.builder.bitcast(address, llvm_type.as_pointer()))
+
+    def _checked_array(self, name: str, given: Any, element: str, flags: int) -> Any:
+        builder = self.builder
+        message = f"{name} must be a {'C-contiguous ' if flags else ''}NumPy array of {element}"
+        array_type = builder.bitcast(external(builder.module, ARRAY_TYPE_SYMBOL), ADDRESS)
+        is_array = self.code.call(
+            "PyType_IsSubtype", I32, self._field(given, _TYPE, ADDRESS), array_type
+        )
+        self.require(cgutils.is_not_null(builder, is_array), message)
+        dtype = self._field(given, _DTYPE, ADDRESS)
+        kind = "V" if element == "bfloat16" else element[0]
+        checks = [
+            ("==", self._field(dtype, _KIND, I8), ord(kind)),
+            ("==", self._field(dtype, _ITEMSIZE, I64), element_bytes(element)),
+            ("!=", self._field(dtype, _BYTE_ORDER, I8), ord(_SWAPPED)),
+            ("==", builder.and_(self._field(given, _FLAGS, I32), I32(flags)), flags),
+        ]
+        fits = cgutils.true_bit
+        for relation, found, wanted in checks:
+            fits = builder.and_(fits, builder.icmp_signed(relation, found, found.type(wanted)))
+        self.require(fits, message)
+        return given
+
+    def _layout(self, array: Any, element: str) -> Value:
+        sizes = PointerType("int64")
+        numba_type = types.NamedTuple((PointerType(element), types.int64, sizes, sizes), Layout)
+        fields = [
+            self._field(array, _DATA, ADDRESS),
+            self.builder.sext(self._field(array, _NDIM, I32), I64),
+            self._field(array, _SHAPE, ADDRESS),
+            self._field(array, _STRIDES, ADDRESS),
+        ]
+        return Value(numba_type, self.code.context.make_tuple(self.builder, numba_type, fields))

@@ -1,0 +1,1 @@
+"""Pointers, vectors and their arithmetic."""
