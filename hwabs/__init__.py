@@ -37,6 +37,7 @@ _public, __dir__, __all__ = lazy_loader.attach(
         "_kernels": ["Kernel"],
         "_plugins.registry": ["register", "unregister"],
         "_plugins.snapshot": ["snapshot"],
+        "_schema.arrays": ["Floats", "Integers"],
         "_schema.base": ["BaseOp"],
         "_schema.case": ["Case"],
         "_specs": ["ArraySpec"],

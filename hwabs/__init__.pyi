@@ -17,6 +17,8 @@ from ._kernels import Kernel as Kernel
 from ._plugins.registry import register as register
 from ._plugins.registry import unregister as unregister
 from ._plugins.snapshot import snapshot as snapshot
+from ._schema.arrays import Floats as Floats
+from ._schema.arrays import Integers as Integers
 from ._schema.base import BaseOp as BaseOp
 from ._schema.case import Case as Case
 from ._specs import ArraySpec as ArraySpec

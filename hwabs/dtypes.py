@@ -8,6 +8,8 @@ import numpy as np
 from hwabs.errors import ArgumentError
 from hwabs.text import did_you_mean
 
+__all__ = ["FLOATS", "as_dtype", "finfo", "name_of"]
+
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 # For tables, and read back from them. To NumPy, "f16" is a float of 16 bytes.
@@ -55,6 +57,11 @@ def finfo(dtype: Any) -> "np.finfo[Any]":
     import ml_dtypes
 
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
+def wide_dtype(dtype: Any) -> np.dtype[Any]:
+    """What sums and statistics of this dtype are kept in: float32, or float64 for float64."""
+    return np.dtype(np.float64 if as_dtype(dtype) == np.float64 else np.float32)
 
 
 def widens(narrow: np.dtype[Any], wide: np.dtype[Any]) -> bool:

@@ -1,5 +1,15 @@
 """The error family. Each error is also the built-in that a caller would expect to catch."""
 
+__all__ = [
+    "ArgumentError",
+    "CapacityError",
+    "ConfigError",
+    "HwabsError",
+    "PluginError",
+    "UnknownNameError",
+    "UnsupportedError",
+]
+
 
 class HwabsError(Exception):
     """The base of every error that hwabs raises on purpose."""

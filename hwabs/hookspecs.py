@@ -8,6 +8,8 @@ import pluggy
 from hwabs._kernels import Kernel
 from hwabs.protocols import Op, Target
 
+__all__ = ["hookimpl"]
+
 hookspec = pluggy.HookspecMarker("hwabs")
 hookimpl = pluggy.HookimplMarker("hwabs")
 

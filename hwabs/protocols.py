@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from hwabs._specs import ArraySpec
 
+__all__ = ["Device", "Op", "Placement", "Target"]
+
 Array = NDArray[Any]
+ArrayLike = Any  # a NumPy, torch, JAX or device array, or nested lists
 
 
 @runtime_checkable

@@ -14,6 +14,8 @@ from hwabs.errors import ArgumentError
 from hwabs.protocols import Device, Target
 from hwabs.text import did_you_mean
 
+__all__ = ["TargetSpec", "fields", "label"]
+
 T = TypeVar("T", bound=Target)
 
 GEOMETRY = ("tiles", "workers", "ub_size")
@@ -158,16 +160,16 @@ def _check_kind(target: Target, field: str, old: object, new: object) -> None:
 
 
 def _replace(target: Any, changes: dict[str, Any]) -> Any:
-    if attrs.has(type(target)):
-        return attrs.evolve(target, **changes)
-    if dataclasses.is_dataclass(target) and not isinstance(target, type):
-        return dataclasses.replace(target, **changes)
-    if hasattr(target, "_replace"):
-        return target._replace(**changes)
+    """A copy with changes. Those that its constructor takes go through that, to be validated."""
     parameters = signature(type(target)).parameters
-    if set(changes) <= set(parameters) and all(hasattr(target, name) for name in parameters):
-        return type(target)(**{name: getattr(target, name) for name in parameters} | changes)
-    changed = copy.copy(target)
+    # attrs keeps the parameter `x` in the field `_x`, if the field is private.
+    held = {name: name if hasattr(target, name) else f"_{name}" for name in parameters}
+    if parameters.keys() & changes and all(hasattr(target, field) for field in held.values()):
+        arguments = {name: getattr(target, field) for name, field in held.items()}
+        changes = overrides(target) | changes
+        changed = type(target)(**{name: changes.pop(name, old) for name, old in arguments.items()})
+    else:
+        changed = copy.copy(target)
     for field, value in changes.items():
         setattr(changed, field, value)
     return changed

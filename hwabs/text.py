@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from hwabs.errors import HwabsError
 
+__all__ = ["bytes_text", "cause_text", "did_you_mean", "plain", "seconds_text", "size_text"]
+
 # Control characters but tab and newline, bidirectional overrides, and what XML or UTF-8 refuse.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 

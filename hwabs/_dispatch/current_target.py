@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from hwabs._plugins.registry import REGISTRY
-from hwabs._plugins.table import Table
+from hwabs._plugins.table import DispatchTable
 from hwabs.errors import ArgumentError, UnknownNameError
 from hwabs.protocols import Target
 from hwabs.targets import variant
@@ -14,6 +14,7 @@ from hwabs.targets import variant
 TargetLike = str | Target | Sequence[str | Target]
 
 DEFAULT_TARGET = "cpu"
+ARGUMENT = "the target argument"
 USED: ContextVar[Any] = ContextVar("hwabs.use", default=None)
 
 
@@ -48,24 +49,34 @@ def frozen(target: Any) -> Any:
     return tuple(target) if isinstance(target, list) else target
 
 
-def is_named(table: Table, target: TargetLike | None) -> bool:
+def setting(table: DispatchTable, target: TargetLike | None) -> tuple[TargetLike, str]:
+    """What decides where a call with this `target` argument goes, and where that was set."""
+    if target is not None:
+        return target, ARGUMENT
+    if (used := USED.get()) is not None:
+        return used, "hwabs.use"
+    if REGISTRY.default_target is not None:
+        return REGISTRY.default_target, "hwabs.set_default_target"
+    return table.config.default_target or (DEFAULT_TARGET,), table.config.default_origin
+
+
+def is_named(table: DispatchTable, target: TargetLike | None) -> bool:
     """Whether the user has chosen a target. Settings that only repeat the default choose none."""
-    chosen = target is not None or USED.get() is not None or REGISTRY.default_target is not None
-    return chosen or table.config.default_target not in (None, (DEFAULT_TARGET,))
+    return setting(table, target) != ((DEFAULT_TARGET,), table.config.default_origin)
 
 
-def current(table: Table, target: TargetLike | None) -> tuple[Target, ...]:
+def current(table: DispatchTable, target: TargetLike | None) -> tuple[Target, ...]:
     """The targets to try, in order, for a call with this `target` argument."""
-    for choice in (target, USED.get(), REGISTRY.default_target):
-        if choice is not None:
-            return resolve(table, choice)
+    chosen, origin = setting(table, target)
     try:
-        return resolve(table, table.config.default_target or DEFAULT_TARGET)
+        return resolve(table, chosen)
     except UnknownNameError as error:
-        raise UnknownNameError(f"{table.config.default_origin}: {error}") from None
+        if origin == ARGUMENT:
+            raise
+        raise UnknownNameError(f"{origin}: {error}") from None
 
 
-def resolve(table: Table, target: TargetLike) -> tuple[Target, ...]:
+def resolve(table: DispatchTable, target: TargetLike) -> tuple[Target, ...]:
     if isinstance(target, str) or hasattr(target, "name") or not isinstance(target, Sequence):
         return (_resolve_one(table, target),)
     if not target:
@@ -73,13 +84,13 @@ def resolve(table: Table, target: TargetLike) -> tuple[Target, ...]:
     return tuple(_resolve_one(table, one) for one in target)
 
 
-def _resolve_one(table: Table, target: Any) -> Target:
+def _resolve_one(table: DispatchTable, target: Any) -> Target:
     if isinstance(target, str):
-        return table.family(target).target
+        return table.entry(target).target
     if not isinstance(getattr(target, "name", None), str):
         raise ArgumentError(f"target must be a name, a Target or a list of them, got {target!r}")
     # By name, as a class that was pickled by value comes back as another.
-    expected = type(table.family(target).target).__name__
+    expected = type(table.entry(target).target).__name__
     if all(kind.__name__ != expected for kind in type(target).__mro__):
         raise ArgumentError(
             f"target {target.name!r} must be a {expected}, got {target!r}; "

@@ -1,12 +1,14 @@
 """Why a call goes to the kernel that it does."""
 
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
+from hwabs._dispatch.current_target import ARGUMENT
 from hwabs._kernels import Kernel
-from hwabs._plugins.table import Offer
-from hwabs._schema.binding import Request, Specs
+from hwabs._plugins.table import KernelEntry
+from hwabs._schema.schema import CallSpec, Specs
 from hwabs.protocols import Target
 from hwabs.targets import label
 from hwabs.text import plain
@@ -31,7 +33,7 @@ class Verdict(NamedTuple):
     """What became of one target, or of one of its kernels."""
 
     target: Target
-    offer: Offer | None
+    entry: KernelEntry | None
     outcome: Outcome
     reason: str = ""
     specs: Specs = ()  # as the kernel gets them, widened where it asks for that
@@ -39,19 +41,27 @@ class Verdict(NamedTuple):
 
     @property
     def kernel(self) -> Kernel | None:
-        return self.offer.kernel if self.offer else None
+        return self.entry.kernel if self.entry else None
+
+    @property
+    def refusal(self) -> str:
+        """The reason, as a phrase that stands by itself."""
+        reason = self.reason.rstrip(".")
+        return (
+            f"{self.outcome} ({reason})" if self.outcome in ("unavailable", "declined") else reason
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "target": label(self.target),
-            "kernel": self.offer and self.offer.kernel.name,
-            "plugin": self.offer and self.offer.plugin,
+            "kernel": self.entry and self.entry.kernel.name,
+            "plugin": self.entry and self.entry.plugin,
             "outcome": self.outcome,
             "reason": self.reason,
         }
 
     def __str__(self) -> str:
-        kernel = f" [{self.offer}]" if self.offer else ""
+        kernel = f" [{self.entry}]" if self.entry else ""
         reason = f": {self.reason}" if self.reason else ""
         return plain(f"{label(self.target)}: {self.outcome}{reason}{kernel}")
 
@@ -60,8 +70,9 @@ class Verdict(NamedTuple):
 class Explanation:
     """The kernel that a call would run, if any, and why each other one lost."""
 
-    request: Request
+    call: CallSpec
     verdicts: tuple[Verdict, ...]
+    origin: str = ARGUMENT  # where the targets were set
 
     @property
     def winner(self) -> Verdict | None:
@@ -78,14 +89,23 @@ class Explanation:
     def kernel(self) -> Kernel | None:
         return self.winner.kernel if self.winner else None
 
+    @property
+    def fallback_reason(self) -> str | None:
+        """Why the targets before the chosen one were passed over, if any were."""
+        earlier = takewhile(lambda verdict: verdict.target is not self.target, self.verdicts)
+        return "; ".join(f"{label(v.target)}: {v.refusal}" for v in earlier) or None
+
     def to_dict(self) -> dict[str, Any]:
         return {
-            "call": str(self.request),
+            "call": str(self.call),
             "target": self.winner and label(self.winner.target),
+            "origin": self.origin,
             "verdicts": [verdict.to_dict() for verdict in self.verdicts],
         }
 
     def __repr__(self) -> str:
         result = f"runs on {label(self.winner.target)}" if self.winner else "cannot run"
-        lines = [plain(f"{self.request} {result}"), *(f"  {v}" for v in self.verdicts)]
+        lines = [plain(f"{self.call} {result}"), *(f"  {v}" for v in self.verdicts)]
+        if self.origin != ARGUMENT:
+            lines.append(plain(f"The target comes from {self.origin}."))
         return "\n".join(lines)

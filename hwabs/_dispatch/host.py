@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hwabs._dispatch.arguments import check_distinct
+from hwabs._dispatch.outs import check_distinct, is_fillable
 from hwabs._dispatch.routes import Route
 from hwabs._system.allocation import allocator
 from hwabs.protocols import Array
@@ -19,7 +19,7 @@ Runner = Callable[[Operands], Any]
 
 def host_runner(route: Route, operands: Operands) -> Runner:
     """A function that runs the route on any operands with the same flags as these."""
-    inputs = len(route.request.specs)
+    inputs = len(route.call.specs)
     outs = operands[inputs:]
     run = _into_given(route, operands) if outs else _into_new(route)
     converters = [
@@ -41,15 +41,15 @@ def host_runner(route: Route, operands: Operands) -> Runner:
 
 def _converter(route: Route, position: int, array: Array | None) -> Callable[[Any], Array] | None:
     spec = route.verdict.specs[position]
-    if spec is None or route.request.is_empty:
+    if spec is None or route.call.is_empty:
         return None
     if array is None:
-        filler = _copy(allocator(spec), route.request.fillers[position])
+        filler = _copy(allocator(spec), route.call.fillers[position])
         filler.flags.writeable = False  # every later call gets it too
         return lambda _: filler
     is_usable = (
         array.dtype == spec.dtype
-        and (array.flags.aligned or route.offer.kernel.unaligned)
+        and (array.flags.aligned or route.entry.kernel.unaligned)
         and (array.flags.c_contiguous or route.takes_strided(position))
     )
     return None if is_usable else partial(_copy, allocator(spec))
@@ -62,8 +62,8 @@ def _copy(allocate: Callable[[], Array], array: Array) -> Array:
 
 
 def _into_new(route: Route) -> Runner:
-    launch, container = route.launch, route.request.container
-    allocators = [allocator(spec) for spec in route.request.outputs]
+    launch, container = route.launch, route.call.container
+    allocators = [allocator(spec) for spec in route.call.outputs]
     allocate, pack = allocators[0], tuple.__new__
 
     def run_for_one(arrays: Operands) -> Any:
@@ -85,19 +85,17 @@ def _into_new(route: Route) -> Runner:
 
 def _into_given(route: Route, operands: Operands) -> Runner:
     """Fill `out` in place where the kernel can, and otherwise by way of a temporary."""
-    request, launch = route.request, route.launch
-    inputs = len(request.specs)
-    allocators = [allocator(spec) for spec in request.outputs]
-    usable = [
-        out is not None and out.flags.carray and out.dtype.isnative for out in operands[inputs:]
-    ]
+    call, launch = route.call, route.launch
+    inputs = len(call.specs)
+    allocators = [allocator(spec) for spec in call.outputs]
+    usable = list(map(is_fillable, operands[inputs:]))
     # Two arrays that each own their memory overlap only by being the same array.
     are_owners = all(array is None or array.flags.owndata for array in operands)
     overlap = is_ if are_owners else np.may_share_memory
 
     def run(operands: Operands) -> Any:
         arrays, outs = operands[:inputs], operands[inputs:]
-        check_distinct(request.op, [out for out in outs if out is not None])
+        check_distinct(call.op, outs)
         filled = [
             out if is_usable and not any(map(overlap, arrays, repeat(out))) else allocate()
             for out, is_usable, allocate in zip(outs, usable, allocators, strict=True)
@@ -108,7 +106,7 @@ def _into_given(route: Route, operands: Operands) -> Runner:
             if out is not None and out is not filled[position]:
                 out[...] = filled[position]
                 filled[position] = out
-        return request.pack(filled)
+        return call.pack(filled)
 
     def run_in_place(operands: Operands) -> Any:
         out = operands[-1]

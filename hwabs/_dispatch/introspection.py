@@ -6,13 +6,18 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from hwabs._dispatch.current_target import TargetLike, current
+from attrs import evolve
+
+from hwabs._dispatch.current_op import find_op
+from hwabs._dispatch.current_target import TargetLike, current, is_named, setting
 from hwabs._dispatch.device_calls import find_device
+from hwabs._dispatch.dispatcher import op_of_call
 from hwabs._dispatch.explanation import Explanation
-from hwabs._dispatch.routing import specs_of, with_lists_converted
+from hwabs._dispatch.lists import with_lists_converted
 from hwabs._dispatch.selection import choose, make_plan, refusal, supporters
 from hwabs._frameworks.views import library_of, view_all
 from hwabs._plugins.registry import REGISTRY
+from hwabs._schema.schema import specs_of
 from hwabs._system.forking import no_fork
 from hwabs.errors import ArgumentError, UnsupportedError
 from hwabs.protocols import Op, Target
@@ -25,15 +30,15 @@ if TYPE_CHECKING:
 
 def list_targets() -> list[Target]:
     """Every target, the unavailable ones too."""
-    return [family.target for family in REGISTRY.table().families.values()]
+    return [entry.target for entry in REGISTRY.table().targets.values()]
 
 
 def list_ops() -> list[Op]:
-    return [form.op for form in REGISTRY.table().ops.values()]
+    return [schema.op for schema in REGISTRY.table().ops]
 
 
 def get_op(name: str) -> Op:
-    return REGISTRY.table().form(name).op
+    return find_op(REGISTRY.table(), name).op
 
 
 def list_rewriters() -> list[Any]:
@@ -46,17 +51,21 @@ def explain(
 ) -> Explanation:
     """The kernel that a call would run, and why each other lost. Arrays may be `ArraySpec`s."""
     table = REGISTRY.table()
-    form = table.form(op)
-    arrays, values = form.bind(arrays, attrs)
-    for name, array in zip(form.arrays, arrays, strict=True):
+    schema = op_of_call(table, op, arrays, attrs, target)
+    arrays, values = schema.bind(arrays, attrs)
+    for name, array in zip(schema.arrays, arrays, strict=True):
         _refuse_size(name, array)
     device, targets = find_device(table, arrays, target) or (None, current(table, target))
     if device is not None:
         arrays = tuple(at.spec if (at := device.locate(array)) else array for array in arrays)
-    described = view_all(form.arrays, [library_of(type(a)).describe(a) for a in arrays])
-    specs = specs_of(with_lists_converted(table, form, described, values, targets))
+    described = view_all(schema.arrays, [library_of(type(a)).describe(a) for a in arrays])
+    specs = specs_of(with_lists_converted(table, schema, described, values, targets))
     with no_fork:
-        return choose(table, form.check(specs, values), targets, device)
+        explanation = choose(table, schema.check(specs, values), targets, device)
+    is_by_device = device is not None and not is_named(table, target)
+    return evolve(
+        explanation, origin="the arrays' device" if is_by_device else setting(table, target)[1]
+    )
 
 
 def _refuse_size(name: str, array: Any) -> None:
@@ -73,17 +82,17 @@ def plan(op: str, /, *arrays: Any, target: TargetLike | None = None, **attrs: An
     """How a call would be divided among the tiles, whether or not it fits. Needs no data."""
     table = REGISTRY.table()
     explanation = explain(op, *arrays, target=target, **attrs)
-    request, winner = explanation.request, explanation.winner
-    if winner and winner.offer and winner.offer.kernel.plan:
-        return winner.plan or make_plan(request, winner.target, winner.offer, winner.specs)
+    call, winner = explanation.call, explanation.winner
+    if winner and winner.entry and winner.entry.kernel.plan:
+        return winner.plan or make_plan(call, winner.target, winner.entry, winner.specs)
     for verdict in explanation.verdicts:
         if verdict.plan is not None:
             return verdict.plan
     if winner is None:
         raise refusal(table, explanation, planned=True)
-    planned = ", ".join(supporters(table, request, planned=True)) or "none"
+    planned = ", ".join(supporters(table, call, planned=True)) or "none"
     raise UnsupportedError(
-        plain(f"{label(winner.target)} has no planner for {request}. Targets that do: {planned}")
+        plain(f"{label(winner.target)} has no planner for {call}. Targets that do: {planned}")
     )
 
 
@@ -109,7 +118,7 @@ def cycles(
             return estimate
     table = REGISTRY.table()
     modelling = {plugin.name for plugin in table.plugins if plugin.cycles}
-    modelled = [f.target.name for f in table.families.values() if f.owner in modelling]
+    modelled = [f.target.name for f in table.targets.values() if f.owner in modelling]
     raise UnsupportedError(
         plain(
             f"there is no cycle model for {instruction} on {', '.join(map(label, targets))}. "
@@ -121,7 +130,7 @@ def cycles(
 def _ask_for_cycles(target: Target, instruction: str, shapes: Any, dtype: Any) -> int | None:
     """The plugins are asked in the order in which their kernels would be."""
     table = REGISTRY.table()
-    owner = table.family(target).owner
+    owner = table.entry(target).owner
     ranked = sorted(
         table.plugins, key=lambda p: (-table.config.settings(p.name).priority, p.name != owner)
     )

@@ -47,6 +47,6 @@ def run_recorded(route: Route, run: Callable[..., Any], *args: Any) -> Any:
     if device is not None:
         device.wait()
     seconds = perf_counter() - start
-    specs = tuple(filter(None, route.request.specs))
-    record(route.request.op, target, specs, start, seconds, route.verdict.plan)
+    specs = tuple(filter(None, route.call.specs))
+    record(route.call.op, target, specs, start, seconds, route.verdict.plan, route.fallback_reason)
     return result

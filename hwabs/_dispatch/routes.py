@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
-from hwabs._dispatch.explanation import Verdict
+from hwabs._dispatch.explanation import Explanation, Verdict
 from hwabs._kernels import load
-from hwabs._plugins.table import Offer
-from hwabs._schema.binding import Request
+from hwabs._plugins.table import KernelEntry
+from hwabs._schema.schema import CallSpec
 from hwabs.errors import PluginError
 
 Launch = Callable[..., Any]
@@ -23,45 +23,51 @@ if hasattr(os, "register_at_fork"):  # a lock's holder does not exist in the chi
 
 @attrs.frozen
 class Route:
-    request: Request
+    call: CallSpec
     verdict: Verdict
-    offer: Offer
+    entry: KernelEntry
+    fallback_reason: str | None
     launch: Launch  # (*arrays, *outputs)
     device_fillers: dict[int, Any] = attrs.Factory(dict)  # omitted arrays, once on the device
 
     @classmethod
-    def to(cls, verdict: Verdict, request: Request) -> "Route":
-        offer = verdict.offer
-        assert offer is not None
-        if request.is_empty:
-            return cls(request, verdict, offer, lambda *operands: None)
-        make = _launch_of_run if offer.kernel.run else _prepared_launch
-        if offer.kernel.thread_safe:
-            return cls(request, verdict, offer, make(offer, verdict, request))
-        launch = _locked(offer.plugin, make)(offer, verdict, request)
-        return cls(request, verdict, offer, _locked(offer.plugin, launch))
+    def of(cls, explanation: Explanation) -> "Route":
+        call, verdict = explanation.call, explanation.winner
+        assert verdict is not None
+        assert verdict.entry is not None
+        launch = _make_launch(verdict.entry, verdict, call)
+        return cls(call, verdict, verdict.entry, explanation.fallback_reason, launch)
 
     def takes_strided(self, position: int) -> bool:
-        return self.offer.kernel.takes_strided(self.request.form.arrays[position])
+        return self.entry.kernel.takes_strided(self.call.schema.arrays[position])
 
     def check_returned(self, returned: Any, outputs: Any) -> None:
         """A kernel may hand back its outputs, as `np.add(..., out=out)` does, but nothing else."""
         parts = returned if isinstance(returned, tuple | list) else (returned,)
         if not all(any(part is output for output in outputs) for part in parts):
             raise PluginError(
-                f"{self.offer} returned {type(returned).__name__}; a kernel must fill `out` "
+                f"{self.entry} returned {type(returned).__name__}; a kernel must fill `out` "
                 "(out[...] = result) and return nothing"
             )
 
 
-def _prepared_launch(offer: Offer, verdict: Verdict, request: Request) -> Launch:
-    assert offer.kernel.prepare is not None
-    prepare, keywords = load(offer.kernel.prepare), request.attributes
+def _make_launch(entry: KernelEntry, verdict: Verdict, call: CallSpec) -> Launch:
+    if call.is_empty:
+        return lambda *operands: None
+    make = _launch_of_run if entry.kernel.run else _prepared_launch
+    if entry.kernel.thread_safe:
+        return make(entry, verdict, call)
+    return _locked(entry.plugin, _locked(entry.plugin, make)(entry, verdict, call))
+
+
+def _prepared_launch(entry: KernelEntry, verdict: Verdict, call: CallSpec) -> Launch:
+    assert entry.kernel.prepare is not None
+    prepare, keywords = load(entry.kernel.prepare), call.attributes
     if verdict.plan is not None and _takes_plan(prepare):
         keywords = {"plan": verdict.plan, **keywords}
     launch: Launch = prepare(verdict.target, *verdict.specs, **keywords)
     if not callable(launch):
-        raise PluginError(f"{offer} must return the function that runs the call, got {launch!r}")
+        raise PluginError(f"{entry} must return the function that runs the call, got {launch!r}")
     return launch
 
 
@@ -70,11 +76,11 @@ def _takes_plan(prepare: Callable[..., Any]) -> bool:
     return parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
 
 
-def _launch_of_run(offer: Offer, verdict: Verdict, request: Request) -> Launch:
-    assert offer.kernel.run is not None
-    run, target, attributes = load(offer.kernel.run), (verdict.target,), request.attributes
-    inputs = len(request.specs)
-    outputs = -1 if request.container is None else slice(inputs, None)
+def _launch_of_run(entry: KernelEntry, verdict: Verdict, call: CallSpec) -> Launch:
+    assert entry.kernel.run is not None
+    run, target, attributes = load(entry.kernel.run), (verdict.target,), call.attributes
+    inputs = len(call.specs)
+    outputs = -1 if call.container is None else slice(inputs, None)
 
     def launch(*operands: Any) -> Any:
         return run(*target + operands[:inputs], out=operands[outputs], **attributes)

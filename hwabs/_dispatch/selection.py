@@ -7,13 +7,13 @@ import attrs
 
 from hwabs._dispatch.explanation import Explanation, Verdict
 from hwabs._kernels import Kernel, load
-from hwabs._plugins.table import Offer, Table
-from hwabs._schema.binding import Request, Specs
+from hwabs._plugins.table import DispatchTable, KernelEntry
+from hwabs._schema.schema import CallSpec, Specs
 from hwabs._specs import ArraySpec
 from hwabs.dtypes import as_dtype, name_of, widens
 from hwabs.errors import CapacityError, HwabsError, PluginError, UnsupportedError
 from hwabs.protocols import Device, Target
-from hwabs.targets import canonical, device_of, label, unavailable
+from hwabs.targets import device_of, label, unavailable
 from hwabs.text import either, plain
 
 if TYPE_CHECKING:
@@ -21,55 +21,54 @@ if TYPE_CHECKING:
 
 
 def choose(
-    table: Table, request: Request, targets: Sequence[Target], device: Device | None = None
+    table: DispatchTable, call: CallSpec, targets: Sequence[Target], device: Device | None = None
 ) -> Explanation:
     """Try the targets in order. `device` holds the arrays, if the host does not."""
     verdicts: list[Verdict] = []
     for position, target in enumerate(targets):
-        verdicts += _judge_target(table, request, target, device)
+        verdicts += _judge_target(table, call, target, device)
         if any(verdict.outcome == "chosen" for verdict in verdicts):
             verdicts += [Verdict(later, None, "not needed") for later in targets[position + 1 :]]
             break
-    return Explanation(request, tuple(verdicts))
+    return Explanation(call, tuple(verdicts))
 
 
 def _judge_target(
-    table: Table, request: Request, target: Target, device: Device | None
+    table: DispatchTable, call: CallSpec, target: Target, device: Device | None
 ) -> Iterator[Verdict]:
-    family = table.family(target)
-    offers = family.offers.get(canonical(request.op))
-    if not offers:
-        reason = target.lacks(request.op) if hasattr(target, "lacks") else None
-        yield Verdict(target, None, "lacks op", reason or f"it has no {request.op} kernel")
+    entries = table.kernels(target, call.schema)
+    if not entries:
+        reason = target.lacks(call.op) if hasattr(target, "lacks") else None
+        yield Verdict(target, None, "lacks op", reason or f"it has no {call.op} kernel")
     elif reason := unavailable(target):
         yield Verdict(target, None, "unavailable", reason)
     elif device is not None and device_of(target) != device:
         yield Verdict(target, None, "unreachable", "the arrays are on another target's device")
     else:
-        yield from _judge_offers(request, target, offers)
+        yield from _judge_kernels(call, target, entries)
 
 
-def _judge_offers(request: Request, target: Target, offers: list[Offer]) -> Iterator[Verdict]:
+def _judge_kernels(call: CallSpec, target: Target, entries: list[KernelEntry]) -> Iterator[Verdict]:
     winner = None
-    for offer in offers:
-        if winner is not None and not _are_level(winner, offer):
-            yield Verdict(target, offer, "outranked", _why_outranked(winner, offer))
+    for entry in entries:
+        if winner is not None and not _are_level(winner, entry):
+            yield Verdict(target, entry, "outranked", _why_outranked(winner, entry))
             continue
-        verdict = _judge_kernel(request, target, offer)
+        verdict = _judge_kernel(call, target, entry)
         if verdict.outcome == "chosen":
             if winner is not None:
-                raise _tie(request, target, winner, offer)
-            winner = offer
+                raise _tie(call, target, winner, entry)
+            winner = entry
         yield verdict
 
 
-def _are_level(first: Offer, second: Offer) -> bool:
+def _are_level(first: KernelEntry, second: KernelEntry) -> bool:
     if first.plugin == second.plugin:
         return first.kernel.priority == second.kernel.priority
     return first.rank == second.rank
 
 
-def _why_outranked(winner: Offer, loser: Offer) -> str:
+def _why_outranked(winner: KernelEntry, loser: KernelEntry) -> str:
     if winner.plugin == loser.plugin:
         return f"its priority is {loser.kernel.priority}, against {winner.kernel.priority}"
     if winner.rank[0] > loser.rank[0]:
@@ -77,43 +76,43 @@ def _why_outranked(winner: Offer, loser: Offer) -> str:
     return f"the target's owner comes first, unless plugins.toml gives {loser.plugin!r} priority"
 
 
-def _tie(request: Request, target: Target, first: Offer, second: Offer) -> PluginError:
+def _tie(call: CallSpec, target: Target, first: KernelEntry, second: KernelEntry) -> PluginError:
     where = "on one of the kernels" if first.plugin == second.plugin else "in plugins.toml"
-    message = f"{request} on {label(target)} is a tie between {first} and {second}"
+    message = f"{call} on {label(target)} is a tie between {first} and {second}"
     return PluginError(plain(f"{message}; set a priority {where}"))
 
 
-def _judge_kernel(request: Request, target: Target, offer: Offer) -> Verdict:
-    kernel = offer.kernel
-    specs = _specs_for(kernel, request)
+def _judge_kernel(call: CallSpec, target: Target, entry: KernelEntry) -> Verdict:
+    kernel = entry.kernel
+    specs = _specs_for(kernel, call)
     if isinstance(specs, str):
-        return Verdict(target, offer, "lacks dtype", specs)
-    if kernel.declines and (reason := load(kernel.declines)(target, *specs, **request.attributes)):
-        return Verdict(target, offer, "declined", str(reason), specs)
-    if kernel.plan is None or request.is_empty:
-        return Verdict(target, offer, "chosen", "", specs)
+        return Verdict(target, entry, "lacks dtype", specs)
+    if kernel.declines and (reason := load(kernel.declines)(target, *specs, **call.attributes)):
+        return Verdict(target, entry, "declined", str(reason), specs)
+    if kernel.plan is None or call.is_empty:
+        return Verdict(target, entry, "chosen", "", specs)
     try:
-        plan = make_plan(request, target, offer, specs)
+        plan = make_plan(call, target, entry, specs)
     except CapacityError as error:
-        return Verdict(target, offer, "does not fit", str(error), specs)
+        return Verdict(target, entry, "does not fit", str(error), specs)
     if not plan.fits:
-        return Verdict(target, offer, "does not fit", str(plan.capacity_error()), specs, plan)
-    return Verdict(target, offer, "chosen", "", specs, plan)
+        return Verdict(target, entry, "does not fit", str(plan.capacity_error()), specs, plan)
+    return Verdict(target, entry, "chosen", "", specs, plan)
 
 
-def make_plan(request: Request, target: Target, offer: Offer, specs: Specs) -> "Plan":
+def make_plan(call: CallSpec, target: Target, entry: KernelEntry, specs: Specs) -> "Plan":
     from hwabs.planning import Plan
 
-    assert offer.kernel.plan is not None
-    plan = load(offer.kernel.plan)(target, *specs, **request.attributes)
+    assert entry.kernel.plan is not None
+    plan = load(entry.kernel.plan)(target, *specs, **call.attributes)
     if not isinstance(plan, Plan):
-        raise PluginError(f"the planner of {offer} must return a hwabs.Plan, got {plan!r}")
-    return attrs.evolve(plan, op=request.op, specs=tuple(filter(None, specs)))
+        raise PluginError(f"the planner of {entry} must return a hwabs.Plan, got {plan!r}")
+    return attrs.evolve(plan, op=call.op, specs=tuple(filter(None, specs)))
 
 
-def _specs_for(kernel: Kernel, request: Request) -> Specs | str:
+def _specs_for(kernel: Kernel, call: CallSpec) -> Specs | str:
     """The arguments in dtypes that the kernel takes, or the reason why there are none."""
-    names, specs = request.form.arrays, list(request.specs)
+    names, specs = call.schema.arrays, list(call.specs)
     for name, allowed in kernel.dtypes_by_argument(names[0]).items():
         position = names.index(name)
         spec = specs[position]
@@ -126,47 +125,44 @@ def _specs_for(kernel: Kernel, request: Request) -> Specs | str:
     return tuple(specs)
 
 
-def supporters(table: Table, request: Request, *, planned: bool = False) -> list[str]:
+def supporters(table: DispatchTable, call: CallSpec, *, planned: bool = False) -> list[str]:
     """The targets with a kernel for this op in these dtypes; if `planned`, one with a planner."""
     return [
-        family.target.name
-        for family in table.families.values()
+        home.target.name
+        for home in table.targets.values()
         if any(
-            not isinstance(_specs_for(offer.kernel, request), str)
-            and (offer.kernel.plan or not planned)
-            for offer in family.offers.get(canonical(request.op), ())
+            not isinstance(_specs_for(entry.kernel, call), str)
+            and (entry.kernel.plan or not planned)
+            for entry in home.kernels.get(call.schema.full_name, ())
         )
     ]
 
 
-def suits_first_choice(table: Table, request: Request, targets: Sequence[Target]) -> bool:
+def suits_first_choice(table: DispatchTable, call: CallSpec, targets: Sequence[Target]) -> bool:
     """Whether the plugin that would be asked first takes the call's dtypes."""
-    offers = [o for t in targets for o in table.family(t).offers.get(canonical(request.op), ())]
-    own = (offer.kernel for offer in offers if offer.plugin == offers[0].plugin)
-    return any(not isinstance(_specs_for(kernel, request), str) for kernel in own)
+    entries = [entry for target in targets for entry in table.kernels(target, call.schema)]
+    own = (entry.kernel for entry in entries if entry.plugin == entries[0].plugin)
+    return any(not isinstance(_specs_for(kernel, call), str) for kernel in own)
 
 
 def refusal(
-    table: Table, explanation: Explanation, *, planned: bool = False, device: Device | None = None
+    table: DispatchTable,
+    explanation: Explanation,
+    *,
+    planned: bool = False,
+    device: Device | None = None,
 ) -> HwabsError:
     """The error for a call that no target takes. If `planned`, it suggests only planners."""
-    request, verdicts = explanation.request, explanation.verdicts
+    call, verdicts = explanation.call, explanation.verdicts
     is_too_large = any(verdict.outcome == "does not fit" for verdict in verdicts)
     if is_too_large and len(verdicts) == 1:
         return CapacityError(plain(verdicts[0].reason))
-    reasons = [f"{label(verdict.target)}: {_because(verdict)}" for verdict in verdicts]
-    message = f"cannot run {request} on " + "; nor on ".join(reasons)
+    reasons = [f"{label(verdict.target)}: {verdict.refusal}" for verdict in verdicts]
+    message = f"cannot run {call} on " + "; nor on ".join(reasons)
     tried = {verdict.target.name for verdict in verdicts}
-    others = [name for name in supporters(table, request, planned=planned) if name not in tried]
+    others = [name for name in supporters(table, call, planned=planned) if name not in tried]
     if others:
         message += f". Targets that support it: {', '.join(others)}"
-    if device and any(device_of(table.family(name).target) != device for name in others):
+    if device and any(device_of(table.entry(name).target) != device for name in others):
         message += ". For a target on the host, or on another device, move the arrays there first"
     return (CapacityError if is_too_large else UnsupportedError)(plain(message))
-
-
-def _because(verdict: Verdict) -> str:
-    reason = verdict.reason.rstrip(".")
-    if verdict.outcome in ("unavailable", "declined"):
-        return f"{verdict.outcome} ({reason})"
-    return reason

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from hwabs._schema.binding import Request
+from hwabs._schema.schema import CallSpec
 from hwabs.errors import ArgumentError
 
 
 def call_traced(
-    request: Request,
+    call: CallSpec,
     run: Callable[..., Any],
     arrays: Sequence[Any],
     views: Sequence[Any],
@@ -21,14 +21,14 @@ def call_traced(
 ) -> Any:
     """`views` are `arrays` in NumPy, with a placeholder for each traced one."""
     if out is not None:
-        raise ArgumentError(f"{request.op}: out cannot be used inside a JAX transformation")
-    if any(jax.dtypes.canonicalize_dtype(spec.dtype) != spec.dtype for spec in request.outputs):
+        raise ArgumentError(f"{call.op}: out cannot be used inside a JAX transformation")
+    if any(jax.dtypes.canonicalize_dtype(spec.dtype) != spec.dtype for spec in call.outputs):
         raise ArgumentError(
-            f"{request} has a 64-bit result, which JAX holds only with jax_enable_x64; "
+            f"{call} has a 64-bit result, which JAX holds only with jax_enable_x64; "
             "pass float32 arrays instead"
         )
     traced = {n: array for n, array in enumerate(arrays) if isinstance(array, jax.core.Tracer)}
-    results = list(request.outputs)  # JAX takes anything with a shape and a dtype
+    results = list(call.outputs)  # JAX takes anything with a shape and a dtype
 
     def on_host(known: dict[int, Any], out: Any = None) -> list[Any]:
         # Constants do not pass through JAX, which would narrow 64-bit ids.
@@ -51,7 +51,7 @@ def call_traced(
     @callback.defjvp
     def refuse_gradients(primals: Any, tangents: Any) -> NoReturn:
         raise ArgumentError(
-            f"{request.op} has no gradient in hwabs; pass its arrays through jax.lax.stop_gradient"
+            f"{call.op} has no gradient in hwabs; pass its arrays through jax.lax.stop_gradient"
         )
 
-    return request.pack(callback(traced))
+    return call.pack(callback(traced))

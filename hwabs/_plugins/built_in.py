@@ -5,15 +5,16 @@ That target runs each op's float64 definition, and rounds once to the result's d
 
 from collections.abc import Callable
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import attrs
 import numpy as np
 
-from hwabs._kernels import Kernel, load
+from hwabs._kernels import Kernel
 from hwabs._plugins.plugin import Plugin, Standing
-from hwabs._schema.base import run_reference
-from hwabs._schema.binding import Form
+from hwabs._schema.reference import run_reference
+from hwabs._schema.schema import BUILT_IN, Schema
 from hwabs._specs import ArraySpec
 from hwabs.errors import PluginError
 from hwabs.protocols import Array, Op, Target
@@ -37,7 +38,7 @@ COMMANDS = (
 
 def core_plugin() -> Plugin:
     # By name, like the commands: the ops' public functions call the dispatcher, which lies above.
-    ops = tuple(map(Form.of, load("hwabs.ops:_built_in")()))
+    ops = tuple(Schema.of(op, BUILT_IN) for op in resolve_name("hwabs.ops:_BUILT_IN"))
     commands = {name: f"hwabs.cli._commands.{name}:command" for name in COMMANDS}
     core = Plugin("core", "hwabs", Standing.BUILT_IN)
     return attrs.evolve(core, targets=(REFERENCE,), ops=ops, commands=commands)

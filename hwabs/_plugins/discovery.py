@@ -1,5 +1,6 @@
 """Finding plugins: entry points, modules named in plugins.toml, and files."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,9 +14,8 @@ import attrs
 
 from hwabs._plugins.config import Config
 from hwabs._plugins.plugin import Plugin, Standing
-from hwabs.errors import ConfigError, PluginError
+from hwabs.errors import PluginError
 from hwabs.targets import canonical
-from hwabs.text import did_you_mean, looks_misspelt
 
 _RUN_FROM_FILES: set[Path] = set()
 
@@ -49,7 +49,6 @@ class Candidate:
 def discover(config: Config) -> list[Candidate]:
     """The plugins to load, in an order that does not depend on how they were installed."""
     installed = list(_installed())
-    _check_names(config, {candidate.plugin.name for candidate in installed})
     known = {(candidate.plugin.name, candidate.module) for candidate in installed}
     configured = [c for c in _configured(config) if (c.plugin.name, c.module) not in known]
     return sorted(
@@ -62,8 +61,14 @@ def _installed() -> Iterator[Candidate]:
         assert entry.dist is not None
         about = entry.dist.metadata  # parsed anew at each use
         standing = Standing.BUILT_IN if about["Name"] == "hwabs" else Standing.INSTALLED
-        plugin = Plugin(canonical(entry.name), f"{about['Name']} {about['Version']}", standing)
         requires = [] if standing is Standing.BUILT_IN else about.get_all("Requires-Dist", [])
+        plugin = Plugin(
+            canonical(entry.name),
+            f"{about['Name']} {about['Version']}",
+            standing,
+            distribution=_package_name(about["Name"]),
+            requires=frozenset(map(_package_name, requires)),
+        )
         module = entry.value.partition(":")[0].strip()
         yield Candidate(plugin, module, partial(_load_entry, entry, requires))
 
@@ -74,9 +79,15 @@ def _entry_points() -> Iterator[metadata.EntryPoint]:
     for distribution in metadata.distributions():
         with suppress(ValueError, TypeError):
             entries = distribution.entry_points.select(group="hwabs")
-            if entries and distribution.name not in seen:  # it may be on the path twice
-                seen.add(distribution.name)
+            # It may be on the path twice, and under two spellings.
+            if entries and (name := _package_name(distribution.name)) not in seen:
+                seen.add(name)
                 yield from entries
+
+
+def _package_name(text: str) -> str:
+    """The name that a requirement starts with, in the one spelling that PEP 503 gives it."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", text.strip())[0]).lower()
 
 
 def _load_entry(entry: metadata.EntryPoint, requires: list[str]) -> object:
@@ -104,16 +115,11 @@ def _configured(config: Config) -> Iterator[Candidate]:
             yield Candidate(plugin, module, partial(resolve_name, settings.module))
 
 
-def _check_names(config: Config, installed: set[str]) -> None:
-    """A misspelt name must not leave a plugin enabled. Other names may be registered later."""
-    unmentioned = installed - set(config.plugins)
-    for name, settings in config.plugins.items():
-        is_unknown = name not in installed and not settings.module
-        if is_unknown and not settings.enabled and looks_misspelt(name, unmentioned):
-            raise ConfigError(
-                f"{config.path}: [hwabs.plugins.{name}] names no installed plugin. "
-                + did_you_mean(name, sorted(unmentioned))
-            )
+def default_name(source: object) -> str:
+    """What a registered plugin is called if no name is given."""
+    if isinstance(source, str):
+        return canonical(Path(source).stem if is_path(source) else source.partition(":")[0])
+    return canonical(getattr(source, "__name__", type(source).__name__))
 
 
 def is_path(source: str) -> bool:

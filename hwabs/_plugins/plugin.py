@@ -14,14 +14,14 @@ import pluggy
 
 from hwabs import hookspecs
 from hwabs._kernels import Kernel
-from hwabs._schema.binding import Form
+from hwabs._schema.members import check_members
+from hwabs._schema.schema import Schema
 from hwabs.errors import PluginError
 from hwabs.protocols import Device, Target
 from hwabs.targets import check_geometry, device_of
 from hwabs.text import cause_text, did_you_mean
 
 HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("hwabs_"))
-_OP_MEMBERS = ("name", "signature", "outputs", "reference", "cases")
 
 
 class Standing(IntEnum):
@@ -45,13 +45,18 @@ class Plugin:
     error: BaseException | None = attrs.field(default=None, repr=False)
     targets: tuple[Target, ...] = ()
     kernels: tuple[Kernel, ...] = ()
-    ops: tuple[Form, ...] = ()
+    ops: tuple[Schema, ...] = ()
     commands: Mapping[str, Any] = attrs.Factory(dict)
     rewriters: tuple[Any, ...] = ()
     cycles: Callable[..., Any] | None = None
+    distribution: str | None = None  # the installed package that holds it
+    requires: frozenset[str] = frozenset()  # the packages that that one needs
 
     def failed(self, error: BaseException) -> "Plugin":
-        return Plugin(self.name, self.origin, self.standing, "failed", cause_text(error), error)
+        cause = cause_text(error)
+        if self.standing is Standing.INSTALLED and self.origin not in cause:
+            cause += f" (it comes with the package {self.origin})"
+        return Plugin(self.name, self.origin, self.standing, "failed", cause, error)
 
     def loaded_from(self, find: Callable[[], object]) -> "Plugin":
         """This plugin with the offers of the module or object that `find` gives, or its failure."""
@@ -67,7 +72,7 @@ class Plugin:
             self,
             targets=tuple(map(_checked_target, _items(hooks.hwabs_targets))),
             kernels=tuple(map(_checked_kernel, _items(hooks.hwabs_kernels))),
-            ops=tuple(map(_checked_op, _items(hooks.hwabs_ops))),
+            ops=tuple(_checked_op(op, self.name) for op in _items(hooks.hwabs_ops)),
             commands=_checked_commands(_results(hooks.hwabs_commands)),
             rewriters=tuple(_named("hwabs_rewriters", r) for r in _items(hooks.hwabs_rewriters)),
             cycles=hooks.hwabs_cycles if hooks.hwabs_cycles.get_hookimpls() else None,
@@ -125,11 +130,9 @@ def _checked_kernel(item: Any) -> Kernel:
     return item
 
 
-def _checked_op(item: Any) -> Form:
-    op = _named("hwabs_ops", item)
-    if lacking := [member for member in _OP_MEMBERS if not hasattr(op, member)]:
-        raise PluginError(f"op {op.name!r} lacks {', '.join(lacking)}")
-    return Form.of(op)
+def _checked_op(item: Any, plugin: str) -> Schema:
+    check_members(_named("hwabs_ops", item))
+    return Schema.of(item, plugin)
 
 
 def _checked_commands(results: list[Any]) -> dict[str, Any]:

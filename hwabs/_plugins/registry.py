@@ -13,9 +13,9 @@ from hwabs._kernels import forget_imports
 from hwabs._plugins.built_in import core_plugin
 from hwabs._plugins.config import Config, load_config
 from hwabs._plugins.plugin import Plugin, Standing
-from hwabs._plugins.table import Table
+from hwabs._plugins.table import DispatchTable
 from hwabs._system.forking import no_fork
-from hwabs.errors import ArgumentError, PluginError, UnknownNameError
+from hwabs.errors import ArgumentError, ConfigError, PluginError, UnknownNameError
 from hwabs.targets import canonical
 from hwabs.text import did_you_mean, plain
 
@@ -37,24 +37,31 @@ class Registry:
             self.default_target: Any = None  # from set_default_target
             self._waiting: list[Candidate] | None = None
             self._opening = 0  # plugins whose import or hooks are running
-            self._table: Table | None = None
+            self._table: DispatchTable | None = None
             self.forget_calls()
 
     def forget_calls(self) -> None:
         # Replaced and not cleared, so a call that is being routed now stores into the old one.
         self.routes: dict[Any, Any] = {}
 
-    def table(self) -> Table:
+    def table(self) -> DispatchTable:
         if (table := self._table) is not None:
             return table
+        table = self.unchecked_table()
+        if table.misspelt_setting and not self._opening:
+            raise ConfigError(table.misspelt_setting)
+        return table
+
+    def unchecked_table(self) -> DispatchTable:
+        """The table even if plugins.toml seems to misspell a plugin: it may yet be registered."""
         table = self._load()
-        if self._table is None and not self._opening:
+        if self._waiting and not self._opening:
             for candidate in list(self._waiting or ()):
                 candidate.await_import()  # without the lock, which that import may need
             table = self._load()
         return table
 
-    def _load(self) -> Table:
+    def _load(self) -> DispatchTable:
         """Load what has not been loaded. A plugin that calls hwabs meanwhile re-enters here."""
         with no_fork, self.lock:
             from hwabs._plugins.discovery import discover
@@ -71,7 +78,7 @@ class Registry:
             table = self._build(self.plugins)
             if self._waiting or self._opening:
                 self.forget_calls()  # only a whole table is kept, or any route through it
-            else:
+            elif not table.misspelt_setting:
                 self._table = table
             return table
 
@@ -100,13 +107,13 @@ class Registry:
                 self.unregister(name)
         return plugin
 
-    def _build(self, plugins: list[Plugin]) -> Table:
+    def _build(self, plugins: list[Plugin]) -> DispatchTable:
         assert self.config is not None
         absent = sorted(set(self.config.plugins) - {plugin.name for plugin in plugins})
         cause = "it is not installed, and no module is given"
         origin = str(self.config.path)
         missing = [Plugin(name, origin, Standing.CONFIGURED, "missing", cause) for name in absent]
-        return Table(sorted(plugins + missing, key=_order), self.config)
+        return DispatchTable(sorted(plugins + missing, key=_order), self.config)
 
     def _changed(self) -> None:
         self._table = None
@@ -115,7 +122,7 @@ class Registry:
 
     def register(self, name: str, origin: str, source: object, find: Callable[[], object]) -> None:
         with no_fork, self.lock:
-            self.table()
+            self.unchecked_table()
             plugin = self._open(Plugin(name, origin, Standing.REGISTERED), find)
             table = self._build([*self.plugins, plugin])
             outcome = [p for p in table.plugins if p.standing is Standing.REGISTERED][-1]
@@ -132,7 +139,7 @@ class Registry:
 
     def unregister(self, name: str) -> None:
         with no_fork, self.lock:
-            self.table()
+            self.unchecked_table()
             removable = [plugin for plugin in self.plugins if plugin.name != "core"]
             named = [plugin for plugin in removable if plugin.name == name]
             if not named:
@@ -158,16 +165,13 @@ def register(plugin: object, name: str | None = None) -> str:
     `plugin` is a module or object with hooks, a module's name, or a Python file's path.
     A faulty one raises `PluginError` and leaves nothing behind.
     """
-    from hwabs._plugins.discovery import import_source, is_path
+    from hwabs._plugins.discovery import default_name, import_source, is_path
 
     if isinstance(plugin, os.PathLike) or (isinstance(plugin, str) and is_path(plugin)):
         plugin = origin = str(Path(plugin).resolve())
-        own_name = Path(origin).stem
-    elif isinstance(plugin, str):
-        own_name, origin = plugin.partition(":")[0], f"module {plugin}"
     else:
-        own_name, origin = getattr(plugin, "__name__", type(plugin).__name__), "hwabs.register"
-    name = own_name if name is None else name
+        origin = f"module {plugin}" if isinstance(plugin, str) else "hwabs.register"
+    name = default_name(plugin) if name is None else name
     if not (isinstance(name, str) and name.strip()):
         raise ArgumentError(f"a plugin's name must be a non-empty string, got {name!r}")
     find = partial(import_source, plugin) if isinstance(plugin, str) else lambda: plugin

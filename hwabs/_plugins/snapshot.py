@@ -29,7 +29,7 @@ class Snapshot:
         """Load the same plugins here. One that cannot travel fails alone, with its cause."""
         sys.path[:] = self.search_path
         REGISTRY.reset(self.config)
-        for plugin in REGISTRY.table().plugins:
+        for plugin in REGISTRY.unchecked_table().plugins:
             # A missing one is only a name in plugins.toml, which a registered plugin may yet take.
             if plugin.name not in self.names and plugin.status != "missing":
                 REGISTRY.unregister(plugin.name)

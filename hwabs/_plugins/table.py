@@ -1,15 +1,18 @@
 """The table that calls are dispatched from: every loaded plugin's offers, merged."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import attrs
 
 from hwabs._kernels import Kernel
 from hwabs._plugins.built_in import REFERENCE, reference_kernel
-from hwabs._plugins.clashes import settle
+from hwabs._plugins.clashes import misspelt_setting, settle
 from hwabs._plugins.config import Config
+from hwabs._plugins.op_names import op_of_kernel, ops_by_name
 from hwabs._plugins.plugin import Plugin
-from hwabs._schema.binding import Form
+from hwabs._schema.schema import Schema
+from hwabs.dtypes import FLOATS
 from hwabs.errors import ArgumentError, ConfigError, HwabsError, PluginError, UnknownNameError
 from hwabs.protocols import Target
 from hwabs.targets import base_of, canonical, device_of, variant
@@ -17,7 +20,7 @@ from hwabs.text import did_you_mean, plain
 
 
 @attrs.frozen
-class Offer:
+class KernelEntry:
     """A kernel on one target. Plugins are compared by `rank`, one plugin's kernels by priority."""
 
     kernel: Kernel
@@ -29,23 +32,27 @@ class Offer:
 
 
 @attrs.frozen
-class Family:
-    """A target and its kernels by op, best first. Its variants share them."""
+class TargetEntry:
+    """A target and its kernels by their op's full name, best first. Its variants share them."""
 
     target: Target
     owner: str
-    offers: dict[str, list[Offer]] = attrs.Factory(dict)
+    kernels: dict[str, list[KernelEntry]] = attrs.Factory(dict)
 
 
-class Table:
+class DispatchTable:
     """Built from plugins in order of standing, and not changed afterwards."""
 
     def __init__(self, plugins: Iterable[Plugin], config: Config) -> None:
         self.config = config
         self.plugins, self._contested = settle(list(plugins))
         loaded = [plugin for plugin in self.plugins if plugin.status == "loaded"]
-        self.ops = {canonical(form.op.name): form for p in loaded for form in p.ops}
-        self.families = {canonical(t.name): Family(t, p.name) for p in loaded for t in p.targets}
+        self.loaded = {plugin.name: plugin for plugin in loaded}
+        self.misspelt_setting = misspelt_setting(self.plugins, config)
+        self._ops = ops_by_name(loaded)
+        self.targets = {
+            canonical(t.name): TargetEntry(t, p.name) for p in loaded for t in p.targets
+        }
         self.rewriters = [rewriter for p in loaded for rewriter in p.rewriters]
         self.commands = {name: (p.name, c) for p in loaded for name, c in p.commands.items()}
         self._first_targets = {
@@ -53,37 +60,56 @@ class Table:
         }
         for kind, name in self._contested:
             if kind in ("op", "target"):
-                (self.ops if kind == "op" else self.families).pop(name, None)
+                (self._ops if kind == "op" else self.targets).pop(name, None)
+        self.ops = [op for p in loaded for op in p.ops if op.is_built_in or op.name in self._ops]
         self.idle: dict[str, list[str]] = {}  # by plugin, kernels whose op or target is absent
         self.baseless: dict[str, str] = {}  # variants in plugins.toml whose base is absent
         self._variants: set[str] = set()
         for name in config.targets:
             self._add_variant(name)
         self._add_kernels(loaded)
-        self.device_targets = [f.target for f in self.families.values() if device_of(f.target)]
+        self.device_targets = [e.target for e in self.targets.values() if device_of(e.target)]
 
-    def form(self, name: object) -> Form:
+    def ops_named(self, name: object) -> list[Schema]:
+        """One op; or a built-in one and then a plugin's of the same name."""
         if not isinstance(name, str):
             raise ArgumentError(f"an op is given by its name, got {name!r}")
-        if form := self.ops.get(name) or self.ops.get(canonical(name)):
-            return form
-        raise self._unknown("op", name, self.ops)
+        if found := self._ops.get(name) or self._ops.get(canonical(name)):
+            return found
+        raise self._unknown("op", name, dict.fromkeys(schema.name for schema in self.ops))
 
-    def family(self, target: Target | str) -> Family:
+    def schema(self, full_name: str) -> Schema:
+        return self.ops_named(full_name)[0]
+
+    def short_name(self, schema: Schema) -> str:
+        """For a list of all the ops: only one that has a built-in's name needs its full name."""
+        is_first = schema.is_built_in or self._ops.get(schema.name) == [schema]
+        return schema.op.name if is_first else schema.full_name
+
+    def kernels(self, target: Target, schema: Schema) -> list[KernelEntry]:
+        return self.entry(target).kernels.get(schema.full_name, [])
+
+    def first_dtypes(self, target: Target, schema: Schema) -> list[str]:
+        """The dtypes of the op's first array that any of the target's kernels takes."""
+        first, entries = schema.arrays[0], self.kernels(target, schema)
+        taken = (entry.kernel.dtypes_by_argument(first).get(first, FLOATS) for entry in entries)
+        return list(dict.fromkeys(dtype for dtypes in taken for dtype in dtypes))
+
+    def entry(self, target: Target | str) -> TargetEntry:
         name = target if isinstance(target, str) else target.name
-        if family := self._find(name):
-            return family
+        if found := self._find(name):
+            return found
         if base := base_of(target):  # named in another process's plugins.toml
-            return self.family(base)
+            return self.entry(base)
         if canonical(name) in self.baseless:
             raise ConfigError(self.baseless[canonical(name)])
-        raise self._unknown("target", name, self.families | self._first_targets)
+        raise self._unknown("target", name, self.targets | self._first_targets)
 
-    def _find(self, name: str) -> Family | None:
-        if family := self.families.get(name):
-            return family
+    def _find(self, name: str) -> TargetEntry | None:
+        if found := self.targets.get(name):
+            return found
         name = canonical(name)
-        return self.families.get(name) or self.families.get(self._first_targets.get(name, ""))
+        return self.targets.get(name) or self.targets.get(self._first_targets.get(name, ""))
 
     def _unknown(self, kind: str, name: str, names: Iterable[str]) -> HwabsError:
         meant = self._first_targets.get(canonical(name), canonical(name))
@@ -113,7 +139,7 @@ class Table:
         if canonical(named.base) in self.config.targets:
             self._add_variant(canonical(named.base), (*waiting, name))
         try:
-            base = self.family(named.base)
+            base = self.entry(named.base)
             target = variant(base.target, named.overrides, name)
         except (
             UnknownNameError,
@@ -125,41 +151,43 @@ class Table:
             raise ConfigError(f"{where}: {error}") from error
         else:
             self._variants.add(name)
-            self.families[name] = Family(target, base.owner, base.offers)
+            self.targets[name] = TargetEntry(target, base.owner, base.kernels)
 
     def _add_kernels(self, loaded: list[Plugin]) -> None:
-        reference = self.families[REFERENCE.name].offers
-        for name, form in self.ops.items():
-            reference[name] = [Offer(reference_kernel(form.op), "core", (0, True))]
+        reference = self.targets[REFERENCE.name].kernels
+        for op in self.ops:
+            reference[op.full_name] = [KernelEntry(reference_kernel(op.op), "core", (0, True))]
+        built_in = {op.name: [op] for op in self.ops if op.is_built_in}  # even where contested
         for plugin in loaded:
-            priority = self.config.settings(plugin.name).priority
             for kernel in plugin.kernels:
-                for family in self._homes(plugin, kernel):
-                    offers = family.offers.setdefault(canonical(kernel.op), [])
-                    if any(offer.kernel is kernel for offer in offers):
-                        continue  # it named the target twice
-                    offers.append(
-                        Offer(kernel, plugin.name, (priority, family.owner == plugin.name))
-                    )
-                    offers.sort(key=lambda o: (o.rank, o.plugin, o.kernel.priority), reverse=True)
+                if schema := op_of_kernel(kernel.op, plugin, built_in | self._ops, self.loaded):
+                    self._add_kernel(plugin, kernel, schema)
+                else:
+                    hint = did_you_mean(kernel.op, [op.name for op in self.ops])
+                    self._note_idle(plugin, kernel, f"there is no op {kernel.op!r}. {hint}")
 
-    def _homes(self, plugin: Plugin, kernel: Kernel) -> Iterator[Family]:
-        def idle(reason: str) -> None:
-            self.idle.setdefault(plugin.name, []).append(
-                f"its {kernel.op} kernel is idle: {reason}"
-            )
+    def _add_kernel(self, plugin: Plugin, kernel: Kernel, schema: Schema) -> None:
+        priority = self.config.settings(plugin.name).priority
+        for home in self._homes(plugin, kernel):
+            entries = home.kernels.setdefault(schema.full_name, [])
+            if not any(entry.kernel is kernel for entry in entries):  # it may name a target twice
+                rank = (priority, home.owner == plugin.name)
+                entries.append(KernelEntry(kernel, plugin.name, rank))
+                entries.sort(key=lambda e: (e.rank, e.plugin, e.kernel.priority), reverse=True)
 
-        if canonical(kernel.op) not in self.ops:
-            idle(f"there is no op {kernel.op!r}. {did_you_mean(kernel.op, self.ops)}")
-            return
+    def _homes(self, plugin: Plugin, kernel: Kernel) -> Iterator[TargetEntry]:
+        idle = partial(self._note_idle, plugin, kernel)
         names = [t.name for t in plugin.targets] if kernel.targets is None else kernel.targets
         for name in map(canonical, names):
-            family = self._find(name)
-            if family is None:
-                idle(f"there is no target {name!r}. {did_you_mean(name, self.families)}")
-            elif family.target is REFERENCE:
+            home = self._find(name)
+            if home is None:
+                idle(f"there is no target {name!r}. {did_you_mean(name, self.targets)}")
+            elif home.target is REFERENCE:
                 idle("nothing displaces the reference")
             elif name in self._variants:
                 idle(f"{name!r} is a variant, which has its base's kernels")
             else:
-                yield family
+                yield home
+
+    def _note_idle(self, plugin: Plugin, kernel: Kernel, reason: str) -> None:
+        self.idle.setdefault(plugin.name, []).append(f"its {kernel.op} kernel is idle: {reason}")

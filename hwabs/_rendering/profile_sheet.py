@@ -16,14 +16,16 @@ _NOTE = (
 
 
 def profile_sheet(calls: Sequence[Call]) -> Sheet:
-    left = [call for call in calls if call.reason is not None]
+    left = [call for call in calls if call.target is None]
+    fell_back = [call for call in calls if call.target is not None and call.reason]
     facts = [Fact("Calls", f"{len(calls):,}")]
     if left:
         facts.append(Fact("Left to torch", f"{len(left):,}"))
     notes = [_NOTE] if calls else []
     if any(call.plan for call in calls):
         notes.append(ESTIMATES)
-    return Sheet("Profile", facts, [_by_call(calls), _by_target(calls), _reasons(left)], notes)
+    reasons = _reasons("Left to torch", left), _reasons("Fell back to a later target", fell_back)
+    return Sheet("Profile", facts, [_by_call(calls), _by_target(calls), *reasons], notes)
 
 
 def _by_call(calls: Sequence[Call]) -> Table:
@@ -39,10 +41,10 @@ def _by_target(calls: Sequence[Call]) -> Table:
     return Table("By target", ("target", *_FIGURES), rows, words=["target"])
 
 
-def _reasons(left: Sequence[Call]) -> Table:
-    groups = _grouped(left, lambda call: (call.op, call.specs, call.reason))
+def _reasons(title: str, calls: Sequence[Call]) -> Table:
+    groups = _grouped(calls, lambda call: (call.op, call.specs, call.reason))
     rows = [[*_named(group[0]), f"{len(group):,}", str(group[0].reason)] for group in groups]
-    return Table("Left to torch", ("op", "input", "calls", "why"), rows, ("op", "input", "why"))
+    return Table(title, ("op", "input", "calls", "why"), rows, ("op", "input", "why"))
 
 
 def _named(call: Call) -> list[str]:

@@ -13,6 +13,8 @@ from hwabs._plugins.registry import REGISTRY
 from hwabs.cli.options import plugin_option
 from hwabs.text import cause_text, did_you_mean, plain
 
+__all__ = ["main"]
+
 
 class BadInput(click.ClickException):
     exit_code = 2

@@ -3,16 +3,29 @@
 import ast
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import click
-import numpy as np
 
 import hwabs
+from hwabs._dispatch.current_op import find_op
 from hwabs._plugins.registry import REGISTRY
+from hwabs._schema.sample_calls import specs_from_axes, specs_from_shapes
+from hwabs._schema.schema import Schema
 from hwabs.dtypes import as_dtype
 from hwabs.text import plain
+
+__all__ = [
+    "argument_specs",
+    "attributes_option",
+    "dtype_option",
+    "json_option",
+    "parse_size",
+    "plugin_option",
+    "sizes_argument",
+    "target_options",
+]
 
 Command = Callable[..., Any]
 
@@ -56,31 +69,30 @@ def parse_targets(words: Iterable[str], settings: Iterable[str] = ()) -> list[hw
     return targets or ([hwabs.get_target(**shared)] if shared else [])
 
 
-def argument_specs(op_name: str, sizes: Sequence[str], dtype: Any) -> list[hwabs.ArraySpec]:
-    """The op's arrays from SIZE or SIZE:DTYPE words, one for each array in order.
+def op_named(name: str, targets: Sequence[hwabs.Target]) -> Schema:
+    return find_op(REGISTRY.table(), name, targets or None)
 
-    The op's `per_row` arrays may be left out.
+
+def argument_specs(
+    op_name: str, sizes: Sequence[str], dtype: Any, attributes: Mapping[str, Any] | None = None
+) -> list[hwabs.ArraySpec]:
+    """An op's arrays from a SIZE or SIZE:DTYPE for each in order, or from AXIS=LENGTH words.
+
+    An array whose axes the earlier ones settle may be left out, and so may an axis that has a
+    usual length.
     """
-    form = REGISTRY.table().form(op_name)
-    if not 1 <= len(sizes) <= len(form.arrays):
-        names = ", ".join(form.arrays)
-        raise hwabs.ArgumentError(f"{op_name} takes sizes for {names}, got {len(sizes)} sizes")
-    specs: list[hwabs.ArraySpec] = []
-    for position, name in enumerate(form.arrays[: max(form.required, len(sizes))]):
-        if position >= len(sizes) and name not in getattr(form.op, "per_row", ()):
-            raise hwabs.ArgumentError(f"{op_name} needs a SIZE for {name} too")
-        size, _, named = sizes[position].partition(":") if position < len(sizes) else ("", "", "")
-        shape = parse_size(size) if position < len(sizes) else specs[0].shape[:-1]
-        usual = usual_dtype(form.op, name, specs[0].dtype) if specs else dtype
-        specs.append(hwabs.ArraySpec(shape, named or usual))
-    return specs
-
-
-def usual_dtype(op: Any, name: str, first: np.dtype[Any]) -> Any:
-    needed = op.list_dtype(name, first) if hasattr(op, "list_dtype") else None
-    if needed is not None:
-        return needed
-    return "int64" if name == "ids" else first
+    schema, leading = op_named(op_name, ()), as_dtype(dtype)
+    if all("=" in size for size in sizes):
+        words = (size.partition("=") for size in sizes)
+        lengths = {axis.strip(): parse_size(length) for axis, _, length in words}
+        return specs_from_axes(schema, lengths, leading, attributes or {})
+    if len(sizes) > len(schema.arrays):
+        names = ", ".join(schema.arrays)
+        raise hwabs.ArgumentError(
+            f"{schema.op.name} takes sizes for {names}, got {len(sizes)} sizes"
+        )
+    given = [(parse_size(shape), named) for shape, _, named in (s.partition(":") for s in sizes)]
+    return specs_from_shapes(schema, given, leading, attributes or {})
 
 
 def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
@@ -121,7 +133,7 @@ dtype_option = click.option(
     show_default=True,
     metavar="DTYPE",
     callback=_parsed(as_dtype),
-    help="The first array's dtype.",
+    help="The dtype of the first float array.",
 )
 attributes_option = click.option(
     "--attr",

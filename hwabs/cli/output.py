@@ -12,6 +12,8 @@ from hwabs.text import plain
 if TYPE_CHECKING:
     from rich.console import Console
 
+__all__ = ["print_json", "print_table", "print_text"]
+
 
 def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console

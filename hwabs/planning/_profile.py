@@ -26,7 +26,7 @@ class Call:
         seconds: Its time on this machine's clock. For a simulator that is the simulation's time;
             the estimate for the chip is `plan.seconds`.
         plan: Its plan, if the kernel has a planner; also the plan that did not fit.
-        reason: Why the call was left to torch.
+        reason: Why the call was left to torch, or why it passed over earlier targets of its list.
     """
 
     op: str

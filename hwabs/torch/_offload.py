@@ -183,7 +183,7 @@ class _Offload(TorchFunctionMode):
         try:
             _check_tensors(tensors)
             call = translate(*args, **kwargs)
-            result = dispatch(op, *call.arrays, target=self.targets, **call.attributes)
+            result = dispatch(f"hwabs.{op}", *call.arrays, target=self.targets, **call.attributes)
         except (ArgumentError, CapacityError, UnsupportedError) as error:
             refusal = error
             is_refused, plan = (True, None) if call is None else self._examine(op, call)
@@ -204,7 +204,7 @@ class _Offload(TorchFunctionMode):
     def _examine(self, op: str, call: _Translation) -> tuple[bool, Any]:
         """Whether dispatch refused the call before any kernel ran, and a plan that did not fit."""
         try:
-            found = explain(op, *call.arrays, target=self.targets, **call.attributes)
+            found = explain(f"hwabs.{op}", *call.arrays, target=self.targets, **call.attributes)
         except HwabsError:
             return True, None
         plans = [verdict.plan for verdict in found.verdicts if verdict.plan is not None]

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 import hwabs
 from hwabs._plugins.registry import REGISTRY
-from hwabs.conformance._cases.authored import cases_of, inputs_of
-from hwabs.conformance._cases.inputs import Inputs
+from hwabs._schema.authored import cases_of, inputs_of
+from hwabs._schema.inputs import Inputs
 from hwabs.conformance._judging.judge import judge
 from hwabs.conformance._judging.oracle import Expectation, expect
 from hwabs.dtypes import FLOATS, as_dtype
-from hwabs.ops import _built_in
+from hwabs.ops import _BUILT_IN
 from tests.zoo.specimens import SPECIMENS
 
 NAN, INF = np.nan, np.inf
@@ -20,9 +20,9 @@ SMALL = hwabs.TargetSpec("small", tiles=5, workers=3, ub_size=2048)
 
 
 def expectations(op, *arrays, **attrs):
-    form = REGISTRY.table().form(op)
-    inputs = Inputs(form.bind(arrays, {})[0], attrs)
-    return expect(inputs.request(form), inputs.arrays)
+    schema = REGISTRY.table().schema(op)
+    inputs = Inputs(schema.bind(arrays, {})[0], attrs)
+    return expect(inputs.call(schema), inputs.arrays)
 
 
 @pytest.mark.parametrize(
@@ -83,13 +83,13 @@ def test_rows_whose_squares_overflow_float32_are_free():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", _built_in(), ids=lambda op: op.name)
+@pytest.mark.parametrize("op", _BUILT_IN, ids=lambda op: op.name)
 def test_no_case_frees_a_finite_result_or_has_a_nan_bound(op, dtype):
-    form, rng = REGISTRY.table().form(op.name), np.random.default_rng(0)
+    schema, rng = REGISTRY.table().schema(op.name), np.random.default_rng(0)
     for case in cases_of(op, SMALL, as_dtype(dtype), rng).values():
         if case.level != "thorough" and not case.name.startswith(("table-past", "length-")):
-            inputs = inputs_of(case, form, as_dtype(dtype), rng)
-            for values, allowed in expect(inputs.request(form), inputs.arrays):
+            inputs = inputs_of(case, schema, as_dtype(dtype), rng)
+            for values, allowed in expect(inputs.call(schema), inputs.arrays):
                 assert np.isfinite(allowed[np.isfinite(values)]).all(), case.name
                 assert (allowed >= 0).all(), case.name
 

@@ -4,6 +4,7 @@ import multiprocessing
 import pickle
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -319,3 +320,62 @@ def test_a_plugins_op_is_dispatched_as_any_other():
     ]:
         with pytest.raises(hwabs.ArgumentError, match=message):
             hwabs.dispatch("scaled", *arrays, **attributes, target="reference")
+
+
+@pytest.mark.parametrize(
+    "values", [(0.0, -0.0), ((1, 0), (True, False)), (((0.0,),), ((-0.0,),)), (1, True), (0j, -0j)]
+)
+def test_attributes_that_are_equal_but_differ_each_reach_the_kernel(values):
+    seen = []
+
+    def prepare(target, x, offset, *, by):
+        return lambda *arrays: seen.append(repr(by))
+
+    kernel = hwabs.Kernel("scaled", prepare=prepare, targets="cpu")
+    hwabs.register(plugin(ops=[Scaled()], kernels=[kernel]), "scaling")
+    for by in values * 2:
+        hwabs.dispatch("scaled", X, by=by)
+    assert seen == list(map(repr, values * 2))
+    assert len(REGISTRY.routes) == 3  # one for each value, and the count of their bytes
+
+
+def test_routes_count_the_memory_of_their_plans():
+    target = hwabs.get_target("ipu_mk2", tiles=94208)
+    hwabs.layer_norm(np.ones((1, 8), "float32"), target=target)
+    tracemalloc.start()
+    for rows in range(2, 22):
+        hwabs.layer_norm(np.ones((rows, 8), "float32"), target=target)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 40 << 20
+
+
+def test_prepare_can_have_the_plan():
+    def plan(target, x):
+        return hwabs.Plan(target, [], {}, clock_hz=1, schedule=x.size)
+
+    def prepare(target, x, *, plan):
+        return lambda x, y: y.fill(plan.schedule)
+
+    backend("acme", hwabs.Kernel("segsum", prepare=prepare, plan=plan))
+    assert hwabs.segsum(X, target="acme").max() == X.size
+
+
+def test_a_profile_says_why_a_call_fell_back():
+    with hwabs.profile() as calls:
+        hwabs.segsum(X, target=["ipu_mk2", "reference"])
+        hwabs.segsum(X, target=["reference", "ipu_mk2"])
+    assert calls[0].reason.startswith("ipu_mk2: ")
+    assert calls[1].reason is None
+    assert "Fell back" in str(calls)
+    assert "Left to torch" not in str(calls)
+
+
+def test_explain_says_where_the_target_was_set(monkeypatch):
+    monkeypatch.setenv("HWABS_TARGET", "reference")
+    origins = [hwabs.explain("segsum", X, target="cpu").origin, hwabs.explain("segsum", X).origin]
+    hwabs.set_default_target("cpu")
+    origins.append(hwabs.explain("segsum", X).to_dict()["origin"])
+    with hwabs.use("cpu"):
+        assert str(hwabs.explain("segsum", X)).endswith("The target comes from hwabs.use.")
+    assert origins == ["the target argument", "HWABS_TARGET", "hwabs.set_default_target"]

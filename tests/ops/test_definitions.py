@@ -8,8 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hwabs
 
-pytestmark = pytest.mark.usefixtures("fresh_registry")
-
 pytestmark = pytest.mark.parametrize("target", ["reference", "cpu"])
 TABLE = np.arange(8.0).reshape(4, 2)
 
@@ -53,3 +51,11 @@ def test_padding_and_ids_past_the_table(target):
         summed = hwabs.embedding_pooling(TABLE, ids, mode="sum", min_id=0)
         assert_array_equal(summed, [[10, 14], [0, 3], [4, 7]])
         assert_array_equal(hwabs.pooling([[np.nan], [2], [4]], [0, 5, 1]), [3])
+
+
+@pytest.mark.parametrize(("size", "eps"), [(5e307, 1e-5), (1e-200, 0), (1e-320, 0)])
+def test_rows_whose_squares_leave_float64(target, size, eps):
+    row = np.array([1.0, -1, 3, 0])
+    y = hwabs.layer_norm(row * size, eps=eps, target=target)
+    np.testing.assert_allclose(y, (row - row.mean()) / row.std(), rtol=1e-14)
+    assert hwabs.layer_norm(np.full(7, size), target=target).tolist() == [0] * 7

@@ -40,7 +40,7 @@ def test_every_key(site, saved):
     default, smaller = hwabs.get_target(), hwabs.get_target("smaller")
     assert str(default) == "small_npu = ascend_910b1(tiles=8, ub_size=65536)"
     assert (smaller.tiles, smaller.ub_size) == (2, 65536)
-    assert hwabs.explain("segsum", [1.0, 2.0], target="smaller").winner.offer.plugin == "ascend_sim"
+    assert hwabs.explain("segsum", [1.0, 2.0], target="smaller").winner.entry.plugin == "ascend_sim"
     assert ran("acme") == 3
 
 
@@ -140,3 +140,16 @@ def test_a_wrong_default_says_where_it_came_from(monkeypatch):
     monkeypatch.setenv("HWABS_TARGET", "cpuu")
     with pytest.raises(hwabs.UnknownNameError, match=r"HWABS_TARGET: .*Did you mean 'cpu'"):
         ran()
+
+
+@pytest.mark.parametrize("setting", ["priority = 5", "enabled = false", "enabled = true", ""])
+def test_any_setting_for_a_misspelt_plugin_is_an_error(setting):
+    Path("plugins.toml").write_text(f"[hwabs.plugins.ipu_sym]\n{setting}")
+    with pytest.raises(hwabs.ConfigError, match="Did you mean 'ipu_sim'"):
+        hwabs.list_targets()
+
+
+def test_a_plugin_with_a_name_like_anothers_can_still_be_registered():
+    Path("plugins.toml").write_text("[hwabs.plugins.ipu_sim2]\npriority = 5")
+    backend("ipu_sim2", filling(3))
+    assert ran("ipu_sim2") == 3

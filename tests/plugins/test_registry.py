@@ -278,3 +278,21 @@ def test_a_fork_during_another_threads_first_call(install, site):
         print(os.wait()[1])
     """
     assert python(code, env={**os.environ, "PYTHONPATH": str(site)}) == "0"
+
+
+def test_one_distribution_under_two_spellings_loads_once(site, tmp_path, monkeypatch):
+    (site / "npu.py").write_text(source("npu", 5))
+    for name in ("acme_npu", "Acme-NPU", "acme.npu"):
+        about = tmp_path / name / "acme_npu-1.0.dist-info"
+        about.mkdir(parents=True)
+        (about / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        (about / "entry_points.txt").write_text("[hwabs]\nnpu = npu\n")
+        monkeypatch.syspath_prepend(about.parent)
+    assert ran("npu") == 5
+
+
+def test_a_plugin_that_fails_to_import_is_named_with_its_distribution(install, cli):
+    install("bad", "import no_such_driver")
+    with pytest.raises(hwabs.UnknownNameError, match=r"no_such_driver.*hwabs-bad 1\.0"):
+        hwabs.get_target("bad")
+    assert "hwabs-bad 1.0" in cli("targets").stderr

@@ -5,7 +5,7 @@ import numpy as np
 
 import hwabs
 from hwabs._plugins.snapshot import snapshot
-from hwabs._schema.base import as_tuple, run_reference
+from hwabs._schema.reference import as_tuple, run_reference
 from hwabs.cli.output import print_table
 from hwabs.conformance._reports.results import Fault
 from hwabs.conformance._running.worker import Worker

@@ -8,26 +8,21 @@ import numpy as np
 import hwabs
 from hwabs._dispatch.selection import refusal
 from hwabs._plugins.registry import REGISTRY
+from hwabs._schema.authored import cases_of, inputs_of
+from hwabs._schema.sample_calls import random_arrays
+from hwabs._schema.schema import Schema
+from hwabs._system.allocation import check_fits_machine
 from hwabs.bench import Timing, race, seconds_text
-from hwabs.bench._contestants import contestant, random_arrays
+from hwabs.bench._calls import contestant, too_long
 from hwabs.cli import options
 from hwabs.cli.output import print_json, print_table, print_text
-from hwabs.conformance._cases.authored import cases_of, inputs_of
 from hwabs.protocols import Array
 from hwabs.targets import device_of, label
 
 Arrays = Sequence[Array | None]
 Entry = dict[str, Any]
 
-_USUAL_SIZES = {
-    "layer_norm": ["4096x768"],
-    "norm_ce": ["4096x768"],
-    "normalize": ["4096x768"],
-    "segsum": ["48x256"],
-    "sparse_embedding": ["100000x64", "1024x30"],
-    "pooling": ["1024x30x64"],
-    "embedding_pooling": ["100000x64", "1024x30"],
-}
+_MOST_WORK = 1 << 36  # steps of arithmetic in one call
 _CLOCKS = {
     "host": "",
     "device": "arrays already on the device",
@@ -61,7 +56,7 @@ def command(
     """Time an op on some targets, beside cpu.
 
     The targets take turns in one run, on random data. With no OP, every op that they take is timed.
-    With no SIZE, a built-in op gets a usual size and a plugin's op the largest of its quick cases.
+    With no SIZE, an op gets its usual size, or the largest of its quick cases if it states none.
     Where cpu lacks the op, reference takes its place. Results are not checked: see `hwabs conform`.
 
     \b
@@ -72,10 +67,10 @@ def command(
         raise click.UsageError("--attr needs an OP")
     targets = targets or [hwabs.get_target()]
     entries, refusals = [], []
-    for found in [hwabs.get_op(op)] if op else hwabs.list_ops():
+    for schema in [options.op_named(op, targets)] if op else REGISTRY.table().ops:
         try:
-            arrays, usual = _inputs(found, sizes, dtype, targets[0])
-            entries += _time(found.name, arrays, usual | attributes, targets, seconds)
+            arrays, usual = _inputs(schema, sizes, dtype, attributes, targets[0])
+            entries += _time(schema, arrays, usual | attributes, targets, seconds)
         except (hwabs.UnsupportedError, hwabs.CapacityError) as error:
             refusals.append(error)
     if not entries:
@@ -90,30 +85,39 @@ def command(
 
 
 def _inputs(
-    op: hwabs.Op, sizes: Sequence[str], dtype: Any, target: hwabs.Target
+    schema: Schema,
+    sizes: Sequence[str],
+    dtype: Any,
+    attributes: Mapping[str, Any],
+    target: hwabs.Target,
 ) -> tuple[Arrays, dict[str, Any]]:
     """The arrays to time, and the attributes that go with them."""
-    if sizes := sizes or _USUAL_SIZES.get(op.name, ()):
-        specs = options.argument_specs(op.name, sizes, dtype)
-        return random_arrays(op.name, specs), {}
-    rng = np.random.default_rng(0)
+    if sizes or (schema.declaration and schema.declaration.usual_sizes):
+        specs = options.argument_specs(schema.full_name, sizes, dtype, attributes)
+        for spec in specs:
+            check_fits_machine(spec, f"an argument of {schema.op.name}")
+        call = schema.check(*schema.bind(tuple(specs), attributes))
+        if excess := too_long(call, _MOST_WORK):
+            raise hwabs.CapacityError(f"{call} is too long to time: {excess}")
+        return random_arrays(schema, specs, attributes), {}
+    op, rng = schema.op, np.random.default_rng(0)
     quick = [case for case in cases_of(op, target, dtype, rng).values() if case.level == "quick"]
     if not quick:
         raise hwabs.UnsupportedError(f"{op.name} has no quick case in {dtype}; give a SIZE")
-    form, ordinary = REGISTRY.table().form(op.name), [case for case in quick if case.ordinary]
-    drawn = (inputs_of(case, form, dtype, rng) for case in ordinary or quick)
+    ordinary = [case for case in quick if case.ordinary]
+    drawn = (inputs_of(case, schema, dtype, rng) for case in ordinary or quick)
     largest = max(drawn, key=lambda inputs: sum(a.size for a in inputs.arrays if a is not None))
     return largest.arrays, dict(largest.attrs)
 
 
 def _time(
-    op: str,
+    schema: Schema,
     arrays: Arrays,
     attributes: Mapping[str, Any],
     targets: Sequence[hwabs.Target],
     seconds: float,
 ) -> list[Entry]:
-    explain = partial(hwabs.explain, op, *arrays, **attributes)
+    explain = partial(hwabs.explain, schema.full_name, *arrays, **attributes)
     if (wanted := explain(target=targets)).winner is None:
         raise refusal(REGISTRY.table(), wanted)
     has_cpu = any(target.name == "cpu" for target in hwabs.list_targets())
@@ -121,12 +125,16 @@ def _time(
     listed = {label(target): target for target in (baseline, *targets)}
     explained = {name: explain(target=target) for name, target in listed.items()}
     contestants = {
-        name: contestant(op, arrays, attributes, target)
+        name: contestant(schema, arrays, attributes, target)
         for name, target in listed.items()
         if explained[name].winner
     }
     timings = race(contestants, seconds=seconds)
-    call = {"op": op, "call": str(wanted.request), "baseline": baseline.name}
+    call = {
+        "op": REGISTRY.table().short_name(schema),
+        "call": str(wanted.call),
+        "baseline": baseline.name,
+    }
     return [
         call | _outcome(target, explained[name], timings.get(name), timings[baseline.name])
         for name, target in listed.items()

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import hwabs
-from hwabs.bench._comparing import capable_targets, survey
+from hwabs.bench._comparing import capable_targets, compare
 from hwabs.cli import options
 from hwabs.cli.output import console, print_json, print_text
 from hwabs.files import write_text
@@ -57,16 +57,23 @@ def command(
     """
     name, values = _parse_sweep(*sweeps) if sweeps else (None, [None])
     field = name if _filled(sizes, name, 0) == list(sizes) else None
-    calls = [options.argument_specs(op, _filled(sizes, name, value), dtype) for value in values]
+    full_name = options.op_named(op, targets).full_name
+    calls = [
+        options.argument_specs(full_name, _filled(sizes, name, value), dtype, attributes)
+        for value in values
+    ]
     if not targets:
-        targets = capable_targets(op, calls[0], attributes, planned=bool(sweeps))
+        targets = capable_targets(full_name, calls[0], attributes, planned=bool(sweeps))
         targets = _having(field, targets)
     points = [
-        survey(op, specs, attributes, _variants(targets, field, value), measure=not no_measure)
+        compare(
+            full_name, specs, attributes, _variants(targets, field, value), measure=not no_measure
+        )
         for value, specs in zip(values, calls, strict=True)
     ]
     series = list(map(Series, map(label, targets), zip(*points, strict=True)))
-    title = f"{op} {sizes[0].partition(':')[0]} {calls[0][0].dtype}"
+    size = " ".join(sizes) if "=" in sizes[0] else sizes[0].partition(":")[0]
+    title = f"{op} {size} {calls[0][0].dtype}"
     comparison = Comparison(op, title, series, name, values)
     if html is not None:
         write_text(html, comparison.to_html())
@@ -104,7 +111,7 @@ def _filled(sizes: Sequence[str], name: str | None, value: object) -> list[str]:
     """The sizes with `value` wherever `name` stands for a whole axis."""
     if name is None:
         return list(sizes)
-    axis = rf"(?<![^xX]){re.escape(name)}(?![^xX:])"
+    axis = rf"(?<![^xX=]){re.escape(name)}(?![^xX:])"
     return [str(value).join(re.split(axis, size)) for size in sizes]
 
 

@@ -24,13 +24,15 @@ def command(
 ) -> None:
     """Say which kernel would run a call, and why no other.
 
-    Give a SIZE or SIZE:DTYPE for each array. Nothing is run. Exits 1 if no target takes the call.
+    Give a SIZE or SIZE:DTYPE for each array, or AXIS=LENGTH for each axis.
+    Nothing is run. Exits 1 if no target takes the call.
 
     \b
       hwabs explain segsum 24x64 --target ipu_mk2,cpu
       hwabs explain embedding_pooling 50000x64 128x30:int32
     """
-    specs = options.argument_specs(op, sizes, dtype)
+    op = options.op_named(op, targets).full_name
+    specs = options.argument_specs(op, sizes, dtype, attributes)
     explanation = hwabs.explain(op, *specs, target=targets or None, **attributes)
     if as_json:
         print_json(explanation.to_dict())

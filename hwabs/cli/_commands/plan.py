@@ -32,14 +32,16 @@ def command(
 ) -> None:
     """Show a call's tiling, memory and estimated cycles.
 
-    Give a SIZE or SIZE:DTYPE for each array. Nothing is run and no array is made, so any size is
+    Give a SIZE or SIZE:DTYPE for each array, or AXIS=LENGTH for each axis.
+    Nothing is run and no array is made, so any size is
     quick, and a call that does not fit is shown like one that does.
 
     \b
       hwabs plan layer_norm 4096x768 --dtype float16 --target ipu_mk2
       hwabs plan segsum 24x256 --target ascend_910b1 --html plan.html
     """
-    specs = options.argument_specs(op, sizes, dtype)
+    op = options.op_named(op, targets).full_name
+    specs = options.argument_specs(op, sizes, dtype, attributes)
     plan = hwabs.plan(op, *specs, target=targets or None, **attributes)
     if html is not None:
         write_text(html, plan.to_html())

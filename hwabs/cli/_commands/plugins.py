@@ -36,7 +36,7 @@ def _describe(plugin: Plugin, notes: list[str]) -> dict[str, Any]:
         "notes": notes,
         "targets": [target.name for target in plugin.targets],
         "kernels": [kernel.op for kernel in plugin.kernels],
-        "ops": [form.op.name for form in plugin.ops],
+        "ops": [schema.op.name for schema in plugin.ops],
         "commands": list(plugin.commands),
         "rewriters": [rewriter.name for rewriter in plugin.rewriters],
     }

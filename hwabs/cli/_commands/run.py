@@ -6,8 +6,8 @@ import click
 import numpy as np
 
 import hwabs
-from hwabs._plugins.registry import REGISTRY
-from hwabs._schema.binding import Form
+from hwabs._schema.sample_calls import usual_dtype
+from hwabs._schema.schema import Schema
 from hwabs.cli import options
 from hwabs.cli.output import print_json, print_text
 from hwabs.dtypes import as_dtype, is_float
@@ -44,46 +44,48 @@ def command(
       hwabs run norm_ce inputs.npz --attr eps=1e-6 -o results.npz
       hwabs run sparse_embedding model.safetensors:wte.weight ids=ids.npy
     """
-    form = REGISTRY.table().form(op)
+    schema = options.op_named(op, targets)
     if output is not None:
         suffix_of(output)
-    arrays = _read_inputs(form, inputs)
+    arrays = _read_inputs(schema, inputs)
     if dtype is not None:
-        arrays = _converted(form, arrays, as_dtype(dtype))
+        arrays = _converted(schema, arrays, as_dtype(dtype))
     with hwabs.profile() as calls:
-        results = _by_name(hwabs.dispatch(op, target=targets or None, **arrays, **attributes))
+        results = _by_name(
+            hwabs.dispatch(schema.full_name, target=targets or None, **arrays, **attributes)
+        )
     if output is not None:
         save_arrays(output, results)
     _report(calls[-1], results, output, as_json)
 
 
-def _read_inputs(form: Form, inputs: Sequence[str]) -> dict[str, Array]:
+def _read_inputs(schema: Schema, inputs: Sequence[str]) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for word in inputs:
-        free = [name for name in form.arrays if name not in arrays]
-        for name, array in _read_input(form, word, free).items():
+        free = [name for name in schema.arrays if name not in arrays]
+        for name, array in _read_input(schema, word, free).items():
             if name in arrays:
                 raise hwabs.ArgumentError(f"{name} is given twice, the second time by {word}")
             arrays[name] = array
     return arrays
 
 
-def _read_input(form: Form, word: str, free: list[str]) -> Mapping[str, Array]:
+def _read_input(schema: Schema, word: str, free: list[str]) -> Mapping[str, Array]:
     name, path, key = _split(word)
     file = load_arrays(path)
-    if name is not None and name not in form.arrays:
-        hint = did_you_mean(name, form.arrays)
-        raise hwabs.ArgumentError(f"{form.op.name} has no array {name!r}. {hint}")
-    has_own_names = suffix_of(path) != ".npy" and not set(form.arrays).isdisjoint(file)
+    if name is not None and name not in schema.arrays:
+        hint = did_you_mean(name, schema.arrays)
+        raise hwabs.ArgumentError(f"{schema.op.name} has no array {name!r}. {hint}")
+    has_own_names = suffix_of(path) != ".npy" and not set(schema.arrays).isdisjoint(file)
     if name is None and key is None and has_own_names:
-        if unknown := [key for key in file if key not in form.arrays]:  # a `gamma` would be lost
+        if unknown := [key for key in file if key not in schema.arrays]:  # a `gamma` would be lost
             raise hwabs.ArgumentError(
-                f"{path} holds {unknown[0]!r}, which {form.op.name} does not take. "
-                f"{did_you_mean(unknown[0], form.arrays)} Or pick each array as NAME=FILE:KEY"
+                f"{path} holds {unknown[0]!r}, which {schema.op.name} does not take. "
+                f"{did_you_mean(unknown[0], schema.arrays)} Or pick each array as NAME=FILE:KEY"
             )
         return file
     if name is None and not free:
-        raise hwabs.ArgumentError(f"{form.op.name} has no array left for {word}")
+        raise hwabs.ArgumentError(f"{schema.op.name} has no array left for {word}")
     name = name or free[0]
     key = key or (next(iter(file)) if len(file) == 1 else name)
     if key not in file:
@@ -102,14 +104,14 @@ def _split(word: str) -> tuple[str | None, str, str | None]:
     return name if is_named else None, path if has_key else rest, key if has_key else None
 
 
-def _converted(form: Form, arrays: dict[str, Array], dtype: np.dtype[Any]) -> dict[str, Array]:
+def _converted(schema: Schema, arrays: dict[str, Array], dtype: np.dtype[Any]) -> dict[str, Array]:
     """Float arrays, and the first whatever it holds, each in the dtype that it then needs."""
-    return {
-        name: _cast(name, array, options.usual_dtype(form.op, name, dtype))
-        if name == form.arrays[0] or (is_float(array.dtype) and name != "ids")
-        else array
-        for name, array in arrays.items()
-    }
+    converted = dict(arrays)
+    for name, array in arrays.items():
+        needed = usual_dtype(schema, name, dtype)
+        if name == schema.arrays[0] or (is_float(array.dtype) and is_float(needed)):
+            converted[name] = _cast(name, array, needed)
+    return converted
 
 
 def _cast(name: str, array: Array, dtype: Any) -> Array:

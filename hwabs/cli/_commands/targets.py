@@ -36,18 +36,18 @@ def _describe(target: hwabs.Target) -> dict[str, Any]:
         geometry = {name: None if reason else getattr(target, name) for name in GEOMETRY}
     except Exception as error:  # a driver's fault must not hide the other targets
         reason, figures, geometry = cause_text(error), {}, dict.fromkeys(GEOMETRY)
-    family = REGISTRY.table().family(target)
+    table = REGISTRY.table()
     return {
         "name": target.name,
         "label": label(target),
-        "plugin": family.owner,
+        "plugin": table.entry(target).owner,
         "description": getattr(target, "description", ""),
         "simulated": getattr(target, "simulated", False),
         "available": reason is None,
         "reason": reason,
         **geometry,
         "fields": figures,
-        "ops": [op for op in REGISTRY.table().ops if op in family.offers],
+        "ops": [table.short_name(op) for op in table.ops if table.kernels(target, op)],
     }
 
 

@@ -54,9 +54,9 @@ def write_backend(name: str, parent: Path) -> Path:
 
 def _check_free(name: str) -> None:
     table = REGISTRY.table()
-    if name in table.families:
+    if name in table.targets:
         raise ArgumentError(
-            f"{name!r} is taken: plugin {table.family(name).owner!r} has that target"
+            f"{name!r} is taken: plugin {table.entry(name).owner!r} has that target"
         )
     if any(plugin.name == name and plugin.status != "missing" for plugin in table.plugins):
         raise ArgumentError(f"{name!r} is taken: a plugin has that name")

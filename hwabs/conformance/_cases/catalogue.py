@@ -3,23 +3,19 @@
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
 from attrs import evolve
 from numpy.random import Generator, default_rng
 
 from hwabs._dispatch.explanation import Explanation
 from hwabs._dispatch.introspection import explain
-from hwabs._dispatch.routing import specs_of
 from hwabs._kernels import Kernel
-from hwabs._plugins.registry import REGISTRY
-from hwabs._schema.binding import Specs
+from hwabs._schema.authored import best_example, cases_of, inputs_of
 from hwabs._schema.case import LEVELS, Case
-from hwabs.conformance._cases.authored import cases_of, inputs_of
+from hwabs._schema.inputs import Inputs, first_float, is_valid
+from hwabs._schema.schema import Specs, specs_of
 from hwabs.conformance._cases.groups import Group
-from hwabs.conformance._cases.inputs import Inputs, first_float, is_valid
 from hwabs.conformance._cases.resizing import Lengths, Resized, Resizer, resize
 from hwabs.conformance._cases.saved import load_case
 from hwabs.conformance._judging.staging import HOST_LAYOUTS, layouts_for
@@ -43,7 +39,7 @@ class Catalogue:
 
     def __init__(self, group: Group) -> None:
         self.group, self.target = group, group.target.get()
-        self.form = REGISTRY.table().form(group.op)
+        self.schema = group.schema
         self.dtype = as_dtype(group.dtype)
         self._own = cache(self._own_cases)
         self._builders: dict[str, Callable[[], Inputs | None]] = {}
@@ -55,7 +51,7 @@ class Catalogue:
 
     def explain(self, inputs: Inputs, specs: Specs | None = None) -> Explanation:
         specs = specs or specs_of(inputs.arrays)
-        return explain(self.group.op, *specs, target=self.target, **inputs.attrs)
+        return explain(self.schema.full_name, *specs, target=self.target, **inputs.attrs)
 
     def _list_saved(self, path: str) -> Listing:
         saved = load_case(path)
@@ -74,10 +70,7 @@ class Catalogue:
         if not cases:
             return Listing([], f"the op has no {self.group.dtype} cases at this level")
         ordinary = [case.name for case in cases if case.ordinary] or [case.name for case in cases]
-        # The model for other sizes needs rows and columns to draw from.
-        built = ((name, self._build(name)) for name in ordinary)
-        first = next(built)
-        name, model = next((b for b in chain([first], built) if _has_rows(b[1])), first)
+        name, model = best_example((name, self._build(name)) for name in ordinary)
         kernels = self._kernels(name, model)
         if isinstance(kernels, str):
             return Listing([], kernels)
@@ -106,13 +99,16 @@ class Catalogue:
         return kernels or verdicts[0].reason
 
     def _add_sizes(self, name: str, first: Inputs, may_decline: bool) -> None:
-        resizer = Resizer(self.form, first)
+        resizer = Resizer(self.schema, first)
         found: list[Resized] = []
-        if not getattr(self.form.op, "covers_geometry", False):
+        if not getattr(self.schema.op, "covers_geometry", False):
             found += resizer.around_geometry(self.target)
         if may_decline and self._includes("standard") and self.explain(first).winner:
             found += resizer.around_capacity(
-                lambda specs: self.explain(first, specs).winner is not None, self.group.level
+                lambda specs, attrs: (
+                    self.explain(evolve(first, attrs=attrs), specs).winner is not None
+                ),
+                self.group.level,
             )
         for size in found:
             if self._includes(size.level):
@@ -126,13 +122,13 @@ class Catalogue:
         return default_rng([self.group.seed, key, draw])
 
     def _own_cases(self, draw: int) -> dict[str, Case]:
-        return cases_of(self.form.op, self.target, self.dtype, self._rng("", draw))
+        return cases_of(self.schema.op, self.target, self.dtype, self._rng("", draw))
 
     def _build(self, name: str, draw: int = 0) -> Inputs:
         case = self._own(0)[name]
         if not callable(case.arrays):
             case = self._own(draw).get(name, case)
-        return inputs_of(case, self.form, self.dtype, self._rng(name, draw))
+        return inputs_of(case, self.schema, self.dtype, self._rng(name, draw))
 
     def _with_fresh(self, name: str) -> Inputs:
         inputs = self._build(name)
@@ -144,9 +140,4 @@ class Catalogue:
 
     def _resized(self, name: str, lengths: Lengths) -> Inputs | None:
         inputs = resize(self._build(name), lengths, self._rng(name, draw=2))
-        return inputs if is_valid(self.form, inputs) else None
-
-
-def _has_rows(inputs: Inputs) -> bool:
-    shape = np.asarray(inputs.arrays[0]).shape
-    return len(shape) > 1 and min(shape) > 1
+        return inputs if is_valid(self.schema, inputs) else None

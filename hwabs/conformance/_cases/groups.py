@@ -12,10 +12,12 @@ from typing import Any
 from attrs import field, frozen
 
 from hwabs._dispatch.current_target import get_target
+from hwabs._plugins.discovery import default_name
 from hwabs._plugins.registry import REGISTRY
+from hwabs._schema.schema import Schema
 from hwabs.dtypes import FLOATS
 from hwabs.protocols import Target
-from hwabs.targets import canonical, overrides
+from hwabs.targets import overrides
 from hwabs.text import either
 
 DEFAULT_TIMEOUT = 60.0
@@ -30,7 +32,7 @@ class TargetName:
 
     @classmethod
     def of(cls, target: Target) -> "TargetName":
-        registered = REGISTRY.table().family(target).target
+        registered = REGISTRY.table().entry(target).target
         return cls(registered.name, overrides(target, registered))
 
     def get(self) -> Target:
@@ -44,7 +46,8 @@ class TargetName:
 @frozen
 class Group:
     target: TargetName
-    op: str
+    op: str  # as case ids have it, which is as a command with this target would name it
+    full_name: str  # the op's
     dtype: str
     level: str
     seed: int
@@ -52,6 +55,10 @@ class Group:
     plugins: frozenset[str]  # those that offer its kernels, which a worker must have loaded
     is_leading: bool  # whether it takes the cases that run in one dtype only
     saved: str | None = None  # a file that holds its one case
+
+    @property
+    def schema(self) -> Schema:
+        return REGISTRY.table().schema(self.full_name)
 
     def replay(self, case: str) -> str:
         """A command that runs one case again, or a call where no command could find the kernel."""
@@ -102,9 +109,9 @@ def _importable(name: str, source: object) -> str | None:
         return None
     module = source.partition(":")[0]
     if Path(source).is_absolute():
-        return source if canonical(Path(source).stem) == name else None
+        return source if default_name(source) == name else None
     file = getattr(sys.modules.get(module), "__file__", None)
-    if file is None or canonical(module) != name:
+    if file is None or default_name(source) != name:
         return None
     if source.isidentifier():
         return str(file).removesuffix(f"{os.sep}__init__.py")
@@ -113,18 +120,16 @@ def _importable(name: str, source: object) -> str | None:
     return None if PathFinder.find_spec(top, sys.path[:1]) else source
 
 
-def plugins_for(target: Target, op: str) -> frozenset[str]:
+def plugins_for(target: Target, schema: Schema) -> frozenset[str]:
     """The plugins behind a target's kernels for an op: none if it has no such kernel."""
-    family = REGISTRY.table().family(target)
-    offering = {offer.plugin for offer in family.offers.get(canonical(op), ())}
-    return frozenset(offering and offering | {family.owner})
-
-
-def lacked_dtype(target: Target, op: str, dtype: str) -> str | None:
-    """Why no kernel takes this float, where their declarations say so without any case."""
     table = REGISTRY.table()
-    first, offers = table.form(op).arrays[0], table.family(target).offers[canonical(op)]
-    taken = [d for o in offers for d in o.kernel.dtypes_by_argument(first).get(first, FLOATS)]
+    offering = {entry.plugin for entry in table.kernels(target, schema)}
+    return frozenset(offering and offering | {table.entry(target).owner})
+
+
+def lacked_dtype(target: Target, schema: Schema, dtype: str) -> str | None:
+    """Why no kernel takes this float, where their declarations say so without any case."""
+    first, taken = schema.arrays[0], REGISTRY.table().first_dtypes(target, schema)
     if dtype in taken or not set(taken) <= set(FLOATS):
         return None
-    return f"{first} must be {either(dict.fromkeys(taken))}, got {dtype}"
+    return f"{first} must be {either(taken)}, got {dtype}"

@@ -1,21 +1,22 @@
 """Cases that the suite makes for itself, by resizing an ordinary one to the target's geometry."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.random import Generator
 
-from hwabs._dispatch.routing import specs_of
 from hwabs._schema import sizes
-from hwabs._schema.binding import Form, Specs
-from hwabs._specs import ArraySpec
-from hwabs.conformance._cases.inputs import Axis, Inputs, find_axes
+from hwabs._schema.axes import Axis
+from hwabs._schema.inference import axes_of
+from hwabs._schema.inputs import Inputs
+from hwabs._schema.schema import Schema, Specs, specs_of
+from hwabs._schema.shapes import BATCH
 from hwabs.errors import ArgumentError
 from hwabs.protocols import Target
 
 Lengths = list[tuple[Axis, int]]
+Accepts = Callable[[Specs, Mapping[str, Any]], bool]
 
 
 class Resized(NamedTuple):
@@ -25,62 +26,69 @@ class Resized(NamedTuple):
 
 
 class Resizer:
-    """Takes the first array's leading axis for its rows, and its last for their width."""
-
-    def __init__(self, form: Form, inputs: Inputs) -> None:
-        self.form, self.inputs = form, inputs
-        own = [axis for axis in find_axes(form, inputs) if 0 in axis]
-        self.axes = {"rows": own[0], "width": own[-1]} if own else {}
+    def __init__(self, schema: Schema, inputs: Inputs) -> None:
+        self.schema, self.inputs = schema, inputs
+        axes = [axis for axis in axes_of(schema, inputs) if axis.length(inputs) > 0]
+        self.axes = dict(zip(_names(schema, axes), axes, strict=True))
+        self.outermost = axes[0] if axes else None
 
     def around_geometry(self, target: Target) -> Iterator[Resized]:
         dtype = self.inputs.arrays[0].dtype  # type: ignore[union-attr]
         widths = sizes.merged(sizes.lengths(target) + sizes.capacities(target, dtype))
-        for name in self.axes:
-            found = sizes.row_counts(target) if name == "rows" else widths
-            for length, level in sizes.affordable(found, partial(self._elements, name)):
-                yield Resized(f"{name}-{length}", level, self._lengths(name, length))
+        for name, axis in self.axes.items():
+            # An outer axis is shared among the tiles, and an inner one is cut into vectors.
+            found = sizes.row_counts(target) if axis is self.outermost else []
+            if axis is not self.outermost or not axis.name.startswith(BATCH):
+                found = sizes.merged(found + widths)
+            for length, level in sizes.affordable(found, partial(self._elements, axis)):
+                yield Resized(f"{name}-{length}", level, self._lengths(axis, length))
 
-    def around_capacity(self, accepts: Callable[[Specs], bool], level: str) -> Iterator[Resized]:
+    def around_capacity(self, accepts: Accepts, level: str) -> Iterator[Resized]:
         """The largest call that the kernel accepts along each axis, and the next one up."""
         for name, axis in self.axes.items():
 
-            def affordable(length: int, name: str = name) -> bool:
-                return self._elements(name, length) <= sizes.LIMITS[level]
+            def affordable(length: int, axis: Axis = axis) -> bool:
+                return self._elements(axis, length) <= sizes.LIMITS[level]
 
-            def accepted(length: int, name: str = name) -> bool:
-                return affordable(length) and accepts(self._specs(self._lengths(name, length)))
+            def accepted(length: int, axis: Axis = axis) -> bool:
+                return affordable(length, axis) and accepts(*self._call(axis, length))
 
-            start = self.inputs.length(axis)
+            start = axis.length(self.inputs)
             limit = _climb(start, affordable)
             if accepted(max(start, limit - limit % 64)):
                 continue
             largest = _climb(start, accepted)
-            yield Resized(f"{name}-largest-accepted", level, self._lengths(name, largest))
-            yield Resized(f"{name}-first-declined", level, self._lengths(name, largest + 1))
+            yield Resized(f"{name}-largest-accepted", level, self._lengths(axis, largest))
+            yield Resized(f"{name}-first-declined", level, self._lengths(axis, largest + 1))
 
-    def _lengths(self, name: str, length: int) -> Lengths:
-        rows = self.axes["rows"]
-        if self.axes[name] is rows or length < 2000:
-            return [(self.axes[name], length)]
-        return [(rows, 2), (self.axes[name], length)]
+    def _lengths(self, axis: Axis, length: int) -> Lengths:
+        if self.outermost is None or axis is self.outermost or length < 2000:
+            return [(axis, length)]
+        return [(self.outermost, 2), (axis, length)]
 
-    def _specs(self, lengths: Lengths) -> Specs:
-        specs = list(specs_of(self.inputs.arrays))
-        for axis, length in lengths:
-            for position, dimensions in axis.items():
-                spec = specs[position]
-                assert spec is not None
-                shape = [length if at in dimensions else old for at, old in enumerate(spec.shape)]
-                specs[position] = ArraySpec(shape, spec.dtype)
-        return tuple(specs)
+    def _call(self, axis: Axis, length: int) -> tuple[Specs, Mapping[str, Any]]:
+        specs, attributes = specs_of(self.inputs.arrays), self.inputs.attrs
+        for changed, to in self._lengths(axis, length):
+            specs, attributes = changed.specs(specs, to), changed.attributes(attributes, to)
+        return specs, attributes
 
-    def _elements(self, name: str, length: int) -> int:
+    def _elements(self, axis: Axis, length: int) -> int:
         """Those of the largest operand, or more than any level allows if the op refuses."""
         try:
-            request = self.inputs.request(self.form, self._specs(self._lengths(name, length)))
+            call = self.schema.check(*self.schema.bind(*self._call(axis, length)))
         except ArgumentError:
             return max(sizes.LIMITS.values()) + 1
-        return max(spec.size for spec in (*request.specs, *request.outputs) if spec)
+        return max(spec.size for spec in (*call.specs, *call.outputs) if spec)
+
+
+def _names(schema: Schema, axes: list[Axis]) -> list[str]:
+    """What case names call each axis. Unless the op names them, two are "rows" and "width"."""
+    names = [axis.name.replace(f"{BATCH}0", "batch").replace(BATCH, "batch") for axis in axes]
+    if schema.declaration is None or getattr(schema.op, "covers_geometry", False):
+        first = [at for at, axis in enumerate(axes) if any(p.position == 0 for p in axis.places)]
+        for at, name in zip((*first[-1:], *first[:1]), ("width", "rows"), strict=False):
+            names[at] = name
+    return names
 
 
 def _climb(length: int, holds: Callable[[int], bool]) -> int:
@@ -92,11 +100,6 @@ def _climb(length: int, holds: Callable[[int], bool]) -> int:
 
 
 def resize(inputs: Inputs, lengths: Lengths, rng: Generator) -> Inputs:
-    """Draw slices at random. An input that is in order, as offsets are, stays in order."""
     for axis, length in lengths:
-        indices = rng.integers(inputs.length(axis), size=length)
-        arrays = [(np.asarray(inputs.arrays[p]), d) for p, dims in axis.items() for d in dims]
-        if any((np.sort(array, dimension) == array).all() for array, dimension in arrays):
-            indices.sort()
-        inputs = inputs.take(axis, indices)
+        inputs = axis.resized(inputs, length, rng)
     return inputs

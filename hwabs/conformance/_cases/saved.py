@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hwabs._dispatch.current_op import find_op
 from hwabs._plugins.registry import REGISTRY
+from hwabs._schema.inputs import Inputs
+from hwabs._schema.schema import Schema
 from hwabs.conformance._cases.groups import TargetName
-from hwabs.conformance._cases.inputs import Inputs
 from hwabs.conformance._judging.staging import LAYOUTS
 from hwabs.errors import ArgumentError
 from hwabs.files import StrPath, load_arrays, save_arrays
+from hwabs.text import plain
 
 VERSION = 1
 _HEADER = "hwabs.case"
@@ -19,19 +22,20 @@ _HEADER = "hwabs.case"
 
 class SavedCase(NamedTuple):
     target: TargetName
-    op: str
+    schema: Schema
     dtype: str
     name: str
     inputs: Inputs
 
 
 def save_case(path: StrPath, case: SavedCase) -> Path:
-    names, inputs = REGISTRY.table().form(case.op).arrays, case.inputs
+    names, inputs = case.schema.arrays, case.inputs
     header = {
         "version": VERSION,
         "target": case.target.name,
         "set": dict(case.target.changes),
-        "op": case.op,
+        "op": case.schema.op.name,
+        "built_in": case.schema.is_built_in,
         "dtype": case.dtype,
         "case": case.name,
         "attrs": dict(inputs.attrs),
@@ -62,10 +66,20 @@ def load_case(path: StrPath) -> SavedCase:
         raise ArgumentError(f"{path} is not a case that the conformance suite saved") from None
     if version > VERSION:
         raise ArgumentError(f"{path} has version {version}, and this hwabs reads up to {VERSION}")
-    names = REGISTRY.table().form(op).arrays
+    schema = _saved_op(op, header.get("built_in"), target)
+    names = schema.arrays
     given, fresh = (tuple(arrays.get(prefix + name) for name in names) for prefix in ("", "fresh."))
     inputs = Inputs(given, attrs, layout, None if fresh[0] is None else fresh)
-    return SavedCase(target, op, dtype, name, inputs)
+    return SavedCase(target, schema, dtype, name, inputs)
+
+
+def _saved_op(name: str, is_built_in: bool | None, target: TargetName) -> Schema:
+    """A plugin's op may have the name of a built-in one. Not every file says which it holds."""
+    table = REGISTRY.table()
+    named = [op for op in table.ops_named(name) if is_built_in in (None, op.is_built_in)]
+    if not named:
+        raise ArgumentError(plain(f"the case is for a plugin's op {name!r}; load that plugin"))
+    return named[0] if len(named) == 1 else find_op(table, name, target.get())
 
 
 def _frozen(values: Any) -> dict[str, Any]:

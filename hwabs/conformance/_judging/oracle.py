@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hwabs._schema.base import as_tuple, in_float64, run_reference
-from hwabs._schema.binding import Request
+from hwabs._schema.inputs import Arrays, first_float, reference_arguments
 from hwabs._schema.precision import Precision
-from hwabs.conformance._cases.inputs import Arrays, first_float, reference_arguments
+from hwabs._schema.reference import as_tuple, in_float64, run_reference
+from hwabs._schema.schema import CallSpec
 from hwabs.dtypes import is_float
 from hwabs.errors import PluginError
 from hwabs.protocols import Array
@@ -19,21 +19,21 @@ class Expectation(NamedTuple):
     allowed: Array
 
 
-def expect(request: Request, arrays: Arrays) -> list[Expectation]:
+def expect(call: CallSpec, arrays: Arrays) -> list[Expectation]:
     """One for each result."""
-    op, attrs, arrays = request.form.op, request.attributes, reference_arguments(request, arrays)
+    op, attrs, arrays = call.schema.op, call.attributes, reference_arguments(call, arrays)
     wide = tuple(map(in_float64, arrays))
     with np.errstate(all="ignore"):
         results = op.reference(*wide, **attrs)
         values = [np.asarray(result, np.float64) for result in as_tuple(results)]
-        shapes, promised = [v.shape for v in values], [spec.shape for spec in request.outputs]
+        shapes, promised = [v.shape for v in values], [spec.shape for spec in call.outputs]
         if shapes != promised:
             raise PluginError(f"its reference gives shapes {shapes}, but outputs gives {promised}")
         if bound := getattr(op, "bound", None):
-            precision = Precision.of(first_float((*request.specs, *request.outputs)) or "float64")
+            precision = Precision.of(first_float((*call.specs, *call.outputs)) or "float64")
             allowed = as_tuple(bound(results, precision, *wide, **attrs))
         else:
-            allowed = tuple(_default_bounds(request, wide, values))
+            allowed = tuple(_default_bounds(call, wide, values))
     allowed *= len(values) if len(allowed) == 1 else 1
     return [
         Expectation(value, np.broadcast_to(bound, value.shape))
@@ -41,11 +41,11 @@ def expect(request: Request, arrays: Arrays) -> list[Expectation]:
     ]
 
 
-def _default_bounds(request: Request, arrays: Arrays, values: list[Array]) -> Iterator[Any]:
+def _default_bounds(call: CallSpec, arrays: Arrays, values: list[Array]) -> Iterator[Any]:
     """A sum along the longest axis, of terms as large as the row's results or as they move."""
-    longest = max(max(spec.shape, default=1) for spec in request.specs if spec)
-    moves = _sensitivities(request, arrays, values)
-    for spec, value, move in zip(request.outputs, values, moves, strict=True):
+    longest = max(max(spec.shape, default=1) for spec in call.specs if spec)
+    moves = _sensitivities(call, arrays, values)
+    for spec, value, move in zip(call.outputs, values, moves, strict=True):
         if not is_float(spec.dtype):
             yield 0.0
             continue
@@ -57,7 +57,7 @@ def _default_bounds(request: Request, arrays: Arrays, values: list[Array]) -> It
         yield precision.stored(value, error)
 
 
-def _sensitivities(request: Request, arrays: Arrays, values: list[Array]) -> list[Array]:
+def _sensitivities(call: CallSpec, arrays: Arrays, values: list[Array]) -> list[Array]:
     """How far each result moves for each part by which the inputs do, at most, in a few tries."""
     rng, nudge = np.random.default_rng(0), 2.0**-30
     moves = [np.zeros(value.shape) for value in values]
@@ -66,7 +66,7 @@ def _sensitivities(request: Request, arrays: Arrays, values: list[Array]) -> lis
             a * (1 + nudge * rng.normal(size=a.shape)) if a is not None and is_float(a.dtype) else a
             for a in arrays
         ]
-        results = run_reference(request.form.op, *nudged, **request.attributes)
+        results = run_reference(call.schema.op, *nudged, **call.attributes)
         for move, result, value in zip(moves, results, values, strict=True):
             change = np.abs(result - value) / nudge
             # A change this large is a jump, as at a comparison's threshold, and no rounding.

@@ -11,9 +11,9 @@ from attrs import evolve
 
 from hwabs._dispatch.dispatcher import dispatch
 from hwabs._dispatch.introspection import explain
-from hwabs._schema.binding import Request
+from hwabs._schema.inputs import Arrays, Inputs
+from hwabs._schema.schema import CallSpec
 from hwabs._specs import ArraySpec
-from hwabs.conformance._cases.inputs import Arrays, Inputs
 from hwabs.conformance._judging import patterns
 from hwabs.conformance._judging.judge import judge, worst_index
 from hwabs.conformance._judging.oracle import Expectation, expect
@@ -30,8 +30,8 @@ class _Failed(Exception):
     """Ends a trial at its first fault, which is its argument."""
 
 
-def run_trial(target: Target, request: Request, inputs: Inputs, timeout: float) -> Outcome:
-    trial = _Trial(target, request, inputs, timeout)
+def run_trial(target: Target, call: CallSpec, inputs: Inputs, timeout: float) -> Outcome:
+    trial = _Trial(target, call, inputs, timeout)
     try:
         trial.run()
     except _Failed as failed:
@@ -58,53 +58,51 @@ def fault_from(error: BaseException, kind: str, subject: str) -> Fault:
 
 
 class _Trial:
-    def __init__(self, target: Target, request: Request, inputs: Inputs, timeout: float) -> None:
-        self.target, self.request, self.inputs, self.timeout = target, request, inputs, timeout
+    def __init__(self, target: Target, call: CallSpec, inputs: Inputs, timeout: float) -> None:
+        self.target, self.call, self.inputs, self.timeout = target, call, inputs, timeout
         self.device = device_of(target)
         self.operands = [
             None if array is None else Guarded(ArraySpec.of(array), inputs.layout, self.device)
             for array in inputs.arrays
         ]
         layout = "offset" if inputs.layout == "offset" else "contiguous"
-        self.outputs = [Guarded(spec, layout, self.device) for spec in request.outputs]
+        self.outputs = [Guarded(spec, layout, self.device) for spec in call.outputs]
         several = [f"out[{position}]" for position in range(len(self.outputs))]
-        self.names = getattr(
-            request.container, "_fields", several if request.container else ["out"]
-        )
+        self.names = getattr(call.container, "_fields", several if call.container else ["out"])
         self.used = 0.0
 
     def run(self) -> None:
-        expectations = expect(self.request, self._load(self.inputs.arrays))
-        first, second = (self._call(self.request, poison) for poison in POISONS)
+        expectations = expect(self.call, self._load(self.inputs.arrays))
+        first, second = (self._call(self.call, poison) for poison in POISONS)
         self._check_repeat(first, second, expectations)
         self._check_values(first, expectations)
-        for change, arrays, request in self._changes():
-            earlier, expectations = expectations, expect(request, self._load(arrays))
-            results = self._call(request, POISONS[0])
+        for change, arrays, call in self._changes():
+            earlier, expectations = expectations, expect(call, self._load(arrays))
+            results = self._call(call, POISONS[0])
             try:
                 self._check_values(results, expectations)
             except _Failed as failed:
                 raise _Failed(self._after(change, failed.args[0], results, earlier)) from None
 
-    def _changes(self) -> Iterator[tuple[str, Arrays, Request]]:
+    def _changes(self) -> Iterator[tuple[str, Arrays, CallSpec]]:
         """Later calls on the same memory, each of which some wrongly keyed cache would miss."""
-        arrays, fresh, form = self.inputs.arrays, self.inputs.fresh, self.request.form
+        arrays, fresh, schema = self.inputs.arrays, self.inputs.fresh, self.call.schema
         if fresh is None:
             return
         if any(array is not None for array in fresh[1:]):
-            yield f"new data in all but {form.arrays[0]}", (arrays[0], *fresh[1:]), self.request
-        yield "new data", fresh, self.request
+            yield f"new data in all but {schema.arrays[0]}", (arrays[0], *fresh[1:]), self.call
+        yield "new data", fresh, self.call
         if self.inputs.attrs and (defaults := self._with_default_attributes()):
             yield "the default attributes", fresh, defaults
 
-    def _with_default_attributes(self) -> Request | None:
+    def _with_default_attributes(self) -> CallSpec | None:
         try:
-            explanation = explain(self.request.op, *self.request.specs, target=self.target)
+            explanation = explain(self.call.schema.full_name, *self.call.specs, target=self.target)
         except ValueError:  # an attribute has no default, or the defaults do not suit the arrays
             return None
-        if explanation.winner is None or explanation.request.outputs != self.request.outputs:
+        if explanation.winner is None or explanation.call.outputs != self.call.outputs:
             return None
-        return evolve(self.request, attributes=explanation.request.attributes)
+        return evolve(self.call, attributes=explanation.call.attributes)
 
     def _after(
         self, change: str, fault: Fault, results: list[Array], earlier: list[Expectation]
@@ -122,20 +120,22 @@ class _Trial:
                 operand.fill(POISONS[0], array)
         return tuple(one.view(one.image) if one else None for one in self.operands)
 
-    def _call(self, request: Request, poison: int) -> list[Array]:
+    def _call(self, call: CallSpec, poison: int) -> list[Array]:
         for output in self.outputs:
             output.fill(poison)
         arrays = [operand and operand.array for operand in self.operands]
-        out = request.pack([output.array for output in self.outputs])
+        out = call.pack([output.array for output in self.outputs])
         try:
             with watchdog(self.timeout):
-                dispatch(request.op, *arrays, target=self.target, out=out, **request.attributes)
+                dispatch(
+                    call.schema.full_name, *arrays, target=self.target, out=out, **call.attributes
+                )
                 if self.device:
                     self.device.wait()
         except BaseException as error:  # sys.exit in a kernel is a fault like any other
             raise _Failed(fault_from(error, "exception", "the kernel")) from None
         results = list(map(self._read_output, self.names, self.outputs))
-        for name, operand in zip(request.form.arrays, self.operands, strict=True):
+        for name, operand in zip(call.schema.arrays, self.operands, strict=True):
             if operand and len(offsets := operand.changes(operand.read(), inside=True)):
                 message = f"the kernel wrote to the memory of {name}, {_span(offsets)}"
                 raise _Failed(Fault("input modified", message))
@@ -158,7 +158,7 @@ class _Trial:
             kind, claim = "unwritten", "were never written"
             wrong = is_poison(one, POISONS[0]) & is_poison(other, POISONS[1])
             if not wrong.any():
-                again = [self._call(self.request, poison)[position] for poison in POISONS]
+                again = [self._call(self.call, poison)[position] for poison in POISONS]
                 wrong, kind, claim = differs, "unrepeatable", "changed when the call was repeated"
                 if not (_differs(one, again[0]).any() or _differs(other, again[1]).any()):
                     kind, claim = "reads output", "depend on what it held before the call"
@@ -181,7 +181,7 @@ class _Trial:
         name, index = self.names[position], worst_index(got, expected, wrong)
         worst = Element(name, index, *(float(array[index]) for array in (got, *expected)))
         # Beside a result of higher rank, this one has a value for each row.
-        is_by_row = wrong.ndim < max(1, *(spec.ndim for spec in self.request.outputs))
+        is_by_row = wrong.ndim < max(1, *(spec.ndim for spec in self.call.outputs))
         found = patterns.candidates(wrong[..., None] if is_by_row else wrong, self.target)
         message = f"{np.count_nonzero(wrong)} of the {wrong.size} elements of {name} {claim}"
         return Fault(kind, message, worst, found)

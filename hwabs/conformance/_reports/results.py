@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from attrs import field, frozen
 
+from hwabs._schema.inputs import Inputs
 from hwabs.conformance._cases.groups import Group
-from hwabs.conformance._cases.inputs import Inputs
 from hwabs.conformance._cases.saved import SavedCase, save_case
 from hwabs.dtypes import is_float
 from hwabs.errors import ArgumentError
@@ -156,7 +156,7 @@ class Result:
         inputs = self.shrunk.inputs if self.shrunk else Catalogue(self.group).inputs(self.case)
         if inputs is None:
             raise ArgumentError(plain(f"{self.id} has no input to save: {self.reason}"))
-        saved = SavedCase(self.group.target, self.group.op, self.group.dtype, self.case, inputs)
+        saved = SavedCase(self.group.target, self.group.schema, self.group.dtype, self.case, inputs)
         return save_case(path, saved)
 
     def facts(self) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from hwabs._plugins.registry import REGISTRY
 from hwabs.conformance._reports.results import RAN, Fault, Result, grouped
 from hwabs.conformance._running.selection import Selection, matches
 from hwabs.text import either
@@ -60,9 +61,16 @@ def _is_mostly_declined(results: Sequence[Result]) -> bool:
 
 def _unrun(selection: Selection, target: str, results: Sequence[Result]) -> Iterator[Result]:
     for op in selection.ops or [None]:
-        own = [result for result in results if not op or result.op in (op, None)]
+        own = [result for result in results if not op or result.op is None or _is_op(result, op)]
         if not any(result.status in RAN for result in own):
             yield _shortfall(target, op, f"no case ran: {_why_none_ran(selection, own)}")
+
+
+def _is_op(result: Result, name: str) -> bool:
+    """Either name may be the op's own or its full one."""
+    table = REGISTRY.table()
+    ops = [result.group.schema] if result.group else table.ops_named(result.op)
+    return not set(ops).isdisjoint(table.ops_named(name))
 
 
 def _why_none_ran(selection: Selection, results: Sequence[Result]) -> str:

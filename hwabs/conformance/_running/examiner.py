@@ -7,11 +7,9 @@ from typing import Any
 
 from attrs import evolve
 
-from hwabs._plugins.registry import REGISTRY
-from hwabs._schema.binding import Form
+from hwabs._schema.inputs import Inputs
 from hwabs.conformance._cases.catalogue import Entry
 from hwabs.conformance._cases.groups import Group
-from hwabs.conformance._cases.inputs import Inputs
 from hwabs.conformance._judging import patterns
 from hwabs.conformance._reports.results import Fault, Outcome, Result, Shrunk
 from hwabs.conformance._running import tasks
@@ -84,12 +82,12 @@ class Examiner:
         inputs = self.worker.call(tasks.build_case, self.group, failure.case)
         if not isinstance(inputs, Inputs) or failure.kind == "error":
             return None
-        return Shrunk(self._form.arrays, inputs, failure.fault)
+        return Shrunk(self.group.schema.arrays, inputs, failure.fault)
 
     def _shrink(self, whole: Shrunk) -> Shrunk:
         if whole.fault.kind == "hang":  # each try would cost the whole timeout
             return evolve(whole, inputs=evolve(whole.inputs, fresh=None))
-        return shrink(self._form, whole.inputs, whole.fault, self._attempt)
+        return shrink(self.group.schema, whole.inputs, whole.fault, self._attempt)
 
     def _attempt(self, inputs: Inputs) -> Fault | None:
         return _as_outcome(self.worker.call(tasks.run_inputs, self.group, inputs)).fault
@@ -106,10 +104,6 @@ class Examiner:
             f"{fault.message}; run alone it may pass, as if earlier calls left something behind"
         )
         return evolve(result, fault=evolve(fault, message=message), replay=self.group.replay("*"))
-
-    @property
-    def _form(self) -> Form:
-        return REGISTRY.table().form(self.group.op)
 
     def _result(self, case: str | None, **fields: Any) -> Result:
         group = self.group

@@ -9,10 +9,12 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from hwabs._dispatch.current_op import name_on, ops_meant
 from hwabs._dispatch.current_target import TargetLike, resolve
-from hwabs._dispatch.introspection import get_op, list_ops, list_targets
+from hwabs._dispatch.introspection import list_targets
 from hwabs._plugins.registry import REGISTRY
 from hwabs._schema.case import check_level
+from hwabs._schema.schema import Schema
 from hwabs.conformance._cases.groups import Group, TargetName, lacked_dtype, plugins_for
 from hwabs.conformance._cases.saved import load_case
 from hwabs.conformance._reports.results import Result
@@ -20,7 +22,7 @@ from hwabs.dtypes import FLOATS, as_dtype
 from hwabs.errors import ArgumentError
 from hwabs.files import StrPath
 from hwabs.protocols import Target
-from hwabs.targets import unavailable
+from hwabs.targets import canonical, unavailable
 from hwabs.text import either
 
 Names = str | Iterable[str] | None
@@ -56,8 +58,8 @@ class Selection:
             if reason := unavailable(target):
                 yield Result(str(name), status="unavailable", reason=reason)
                 continue
-            for op in self.ops or [op.name for op in list_ops()]:
-                found = self._groups_of(name, target, op)
+            for schema in self._ops_on(target):
+                found = self._groups_of(name, target, schema)
                 # Whoever names cases has no use for a list of what else is unsupported.
                 yield from (one for one in found if not self.cases or isinstance(one, Group))
         for plugin in () if self.are_targets_named else REGISTRY.table().plugins:
@@ -65,14 +67,34 @@ class Selection:
                 reason = f"the plugin failed to load: {plugin.cause}"
                 yield Result(plugin.name, status="unavailable", reason=reason)
 
-    def _groups_of(self, name: TargetName, target: Target, op: str) -> Iterator[Group | Result]:
-        if not (plugins := plugins_for(target, op)):
-            reason = target.lacks(op) if hasattr(target, "lacks") else None
+    def _ops_on(self, target: Target) -> list[Schema]:
+        table = REGISTRY.table()
+        if self.ops is None:
+            return table.ops
+        return list(dict.fromkeys(s for op in self.ops for s in ops_meant(table, op, [target])))
+
+    def _groups_of(
+        self, name: TargetName, target: Target, schema: Schema
+    ) -> Iterator[Group | Result]:
+        op = name_on(target, schema)
+        if not (plugins := plugins_for(target, schema)):
+            reason = target.lacks(schema.op.name) if hasattr(target, "lacks") else None
             yield Result(str(name), op, status="unsupported", reason=reason or "it has no kernel")
             return
-        group = Group(name, op, "", self.level, self.seed, self.timeout, plugins, True, self.saved)
+        group = Group(
+            name,
+            op,
+            schema.full_name,
+            "",
+            self.level,
+            self.seed,
+            self.timeout,
+            plugins,
+            True,
+            self.saved,
+        )
         for dtype in self.dtypes or FLOATS:
-            if reason := lacked_dtype(target, op, dtype):
+            if reason := lacked_dtype(target, schema, dtype):
                 yield Result(str(name), op, dtype, status="unsupported", reason=reason)
             elif self.cases is None:
                 yield evolve(group, dtype=dtype)
@@ -87,10 +109,10 @@ class Selection:
 
 def _may_match(op: str, dtype: str, pattern: str) -> bool:
     """False for a pattern that plainly starts with another op or dtype, to save listing cases."""
-    parts = pattern.split("/")
-    if len(parts) < 3 or parts[1] not in FLOATS or parts[0] not in REGISTRY.table().ops:
+    parts, known = pattern.split("/"), [schema.name for schema in REGISTRY.table().ops]
+    if len(parts) < 3 or parts[1] not in FLOATS or parts[0] not in known:
         return True
-    return parts[:2] == [op, dtype]
+    return parts[:2] == [canonical(op), dtype]
 
 
 def select(
@@ -113,12 +135,12 @@ def select(
         if not (ops is dtypes is cases is None):
             raise ArgumentError("a replayed file holds its op, dtype and case; name none of them")
         saved = load_case(replay)
-        targets, ops, dtypes = targets or saved.target.get(), saved.op, saved.dtype
+        targets, ops, dtypes = targets or saved.target.get(), saved.schema.full_name, saved.dtype
     found = list_targets() if targets is None else resolve(REGISTRY.table(), targets)
     return Selection(
         targets={TargetName.of(target): target for target in found},
         are_targets_named=targets is not None,
-        ops=_names("ops", ops, lambda name: get_op(name).name),
+        ops=_names("ops", ops, _op_name),
         dtypes=_names("dtypes", dtypes, _float_name),
         cases=_names("cases", cases, str),
         level=level,
@@ -135,6 +157,12 @@ def _names(argument: str, given: Any, look_up: Any) -> tuple[str, ...] | None:
     if not (names := tuple(dict.fromkeys(map(look_up, listed)))):
         raise ArgumentError(f"{argument} must not be empty; None stands for all")
     return names
+
+
+def _op_name(name: object) -> str:
+    """As its op spells it, and in full if it was given in full."""
+    schema = REGISTRY.table().ops_named(name)[0]
+    return schema.op.name if canonical(str(name)) == schema.name else schema.full_name
 
 
 def _float_name(dtype: Any) -> str:

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from attrs import evolve
 
-from hwabs._schema.binding import Form
-from hwabs.conformance._cases.inputs import Axis, Inputs, find_axes
+from hwabs._schema.axes import Axis
+from hwabs._schema.inference import axes_of
+from hwabs._schema.inputs import Inputs
+from hwabs._schema.schema import Schema
 from hwabs.conformance._reports.results import Fault, Shrunk
 from hwabs.dtypes import is_float
 from hwabs.protocols import Array
@@ -17,7 +19,7 @@ _SECONDS = 3.0
 
 
 def shrink(
-    form: Form, inputs: Inputs, fault: Fault, attempt: Callable[[Inputs], Fault | None]
+    schema: Schema, inputs: Inputs, fault: Fault, attempt: Callable[[Inputs], Fault | None]
 ) -> Shrunk:
     """`attempt` runs the kernel on an input and gives its fault, if it has one."""
     deadline, least = time.monotonic() + _SECONDS, min(fault.excess / 2, GLARING)
@@ -30,15 +32,15 @@ def shrink(
             if found and found.kind == fault.kind and found.excess >= least:
                 inputs, fault, pending = proposal, found, proposals(proposal)
 
-    axes = find_axes(form, inputs)
-    exhaust(lambda inputs: _with_less(form, inputs))
+    axes = axes_of(schema, inputs)
+    exhaust(lambda inputs: _with_less(schema, inputs))
     for axis in axes * 2:  # once one axis is short, another may be able to follow
         exhaust(lambda inputs, axis=axis: _shorter(inputs, axis))  # type: ignore[misc]
     exhaust(_plainer)
-    return Shrunk(form.arrays, inputs, fault)
+    return Shrunk(schema.arrays, inputs, fault)
 
 
-def _with_less(form: Form, inputs: Inputs) -> Iterator[Inputs]:
+def _with_less(schema: Schema, inputs: Inputs) -> Iterator[Inputs]:
     if inputs.fresh:
         for arrays in (inputs.arrays, inputs.fresh, (inputs.arrays[0], *inputs.fresh[1:])):
             yield evolve(inputs, arrays=arrays, fresh=None)
@@ -46,23 +48,22 @@ def _with_less(form: Form, inputs: Inputs) -> Iterator[Inputs]:
         yield evolve(inputs, layout="contiguous")
     for name in inputs.attrs:
         yield evolve(inputs, attrs={k: v for k, v in inputs.attrs.items() if k != name})
-    for position in range(form.required, len(inputs.arrays)):
+    for position in range(schema.required, len(inputs.arrays)):
         if inputs.arrays[position] is not None and not inputs.fresh:
             yield _replaced(inputs, position, None)
 
 
 def _shorter(inputs: Inputs, axis: Axis) -> Iterator[Inputs]:
     """Either end of the axis, from very short to nearly whole; then all but one slice."""
-    axis = {p: dimensions for p, dimensions in axis.items() if inputs.arrays[p] is not None}
-    length = inputs.length(axis) if axis else 0
+    length = axis.length(inputs)
     every = np.arange(length)
     kept = {1, 2, 3, *(length - (length >> power) for power in range(1, length.bit_length()))}
     for count in sorted(count for count in kept if count < length):
-        yield inputs.take(axis, every[:count])
-        yield inputs.take(axis, every[-count:])
+        yield axis.take(inputs, every[:count])
+        yield axis.take(inputs, every[-count:])
     if length <= 16:
         for dropped in every[1:-1]:
-            yield inputs.take(axis, np.delete(every, dropped))
+            yield axis.take(inputs, np.delete(every, dropped))
 
 
 def _plainer(inputs: Inputs) -> Iterator[Inputs]:

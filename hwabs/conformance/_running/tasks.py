@@ -11,9 +11,9 @@ from functools import lru_cache
 
 from hwabs._kernels import load
 from hwabs._plugins.registry import REGISTRY
+from hwabs._schema.inputs import Inputs
 from hwabs.conformance._cases.catalogue import Catalogue, Listing
 from hwabs.conformance._cases.groups import Group
-from hwabs.conformance._cases.inputs import Inputs
 from hwabs.conformance._judging.trial import fault_from, run_trial, watchdog
 from hwabs.conformance._reports.results import Outcome
 from hwabs.errors import PluginError
@@ -80,6 +80,6 @@ def run_inputs(group: Group, inputs: Inputs) -> Outcome:
         if winner is None or winner.kernel is None:
             return Outcome("declined", "; ".join(dict.fromkeys(one.reason for one in verdicts)))
         load(winner.kernel.run or winner.kernel.prepare or "")
-    outcome = run_trial(catalogue.target, explanation.request, inputs, group.timeout)
-    outranked = tuple(str(one.offer) for one in verdicts if one.outcome == "outranked")
-    return outcome._replace(kernel=str(winner.offer), outranked=outranked)
+    outcome = run_trial(catalogue.target, explanation.call, inputs, group.timeout)
+    outranked = tuple(str(one.entry) for one in verdicts if one.outcome == "outranked")
+    return outcome._replace(kernel=str(winner.entry), outranked=outranked)

@@ -13,7 +13,7 @@ from hwabs._schema import sizes
 from hwabs._schema.case import Arrays, Case
 from hwabs._schema.precision import Precision
 from hwabs._schema.sizes import RowKind, lazy, standard, thorough
-from hwabs.ops._norms.definitions import statistics_dtype
+from hwabs.dtypes import wide_dtype
 from hwabs.protocols import Array, Target
 from hwabs.text import size_text
 
@@ -109,7 +109,7 @@ class _Inputs:
         finite = np.nan_to_num(x.astype(np.float64), posinf=0, neginf=0)
         mean = finite.mean(axis=-1) + finite.std(axis=-1) * rng.normal(size=x.shape[:-1]) / 3
         variance = finite.var(axis=-1) * rng.uniform(0.5, 2, x.shape[:-1])
-        return [np.asarray(value, statistics_dtype(self.dtype)) for value in (mean, variance)]
+        return [np.asarray(value, wide_dtype(self.dtype)) for value in (mean, variance)]
 
     def literal(self, rng: Generator, row: Sequence[float]) -> Arrays:
         return self.rows(rng, (1, len(row)), lambda rng, shape: row, weights=(None, None))

@@ -1,14 +1,15 @@
 """Reading an op's `cases`, in each form that an author may write them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from hwabs._schema.binding import Form
 from hwabs._schema.case import Case
-from hwabs.conformance._cases.inputs import Inputs, first_float
+from hwabs._schema.inputs import Inputs, first_float
+from hwabs._schema.schema import Schema
 from hwabs.errors import PluginError
 from hwabs.protocols import Op, Target
 
@@ -42,13 +43,33 @@ def _as_case(item: Any) -> Case:
     return Case(name, rest, keywords)
 
 
-def inputs_of(case: Case, form: Form, dtype: np.dtype[Any], rng: Generator) -> Inputs:
+def inputs_of(case: Case, schema: Schema, dtype: np.dtype[Any], rng: Generator) -> Inputs:
     """A case's arrays, one for each in the op's signature, and its attributes."""
     with np.errstate(all="ignore"):
         given = case.arrays(rng) if callable(case.arrays) else case.arrays
-    bound, _ = form.bind(tuple(given) if isinstance(given, tuple | list) else (given,), case.attrs)
+    bound, _ = schema.bind(
+        tuple(given) if isinstance(given, tuple | list) else (given,), case.attrs
+    )
     arrays = [None if array is None else np.asarray(array) for array in bound]
     if first_float(arrays) == "float64":
         # The author has left them as NumPy's generators make them.
         arrays = [a.astype(dtype) if a is not None and a.dtype == np.float64 else a for a in arrays]
-    return Inputs(tuple(arrays), {k: v for k, v in case.attrs.items() if k in form.defaults})
+    return Inputs(tuple(arrays), {k: v for k, v in case.attrs.items() if k in schema.defaults})
+
+
+def first_example(schema: Schema, target: Target) -> Inputs:
+    dtype, rng = np.dtype(np.float32), np.random.default_rng(0)
+    cases = list(cases_of(schema.op, target, dtype, rng).values())
+    ordinary = [case for case in cases if case.ordinary] or cases
+    return best_example((case.name, inputs_of(case, schema, dtype, rng)) for case in ordinary)[1]
+
+
+def best_example(named: Iterator[tuple[str, Inputs]]) -> tuple[str, Inputs]:
+    """The case that others are made from: if possible, one with rows and columns to draw from."""
+    first = next(named)
+    return next((one for one in chain([first], named) if _has_rows(one[1])), first)
+
+
+def _has_rows(inputs: Inputs) -> bool:
+    shape = np.shape(inputs.arrays[0])  # type: ignore[arg-type]
+    return len(shape) > 1 and min(shape) > 1

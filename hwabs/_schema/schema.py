@@ -1,32 +1,47 @@
-"""Matching a call's arguments to an op's signature."""
+"""An op as the dispatcher holds it, and a call that has passed the op's checks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from inspect import Parameter, Signature, signature
 from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
+from hwabs._schema.arrays import Floats
+from hwabs._schema.declaration import Declaration, Match
+from hwabs._schema.members import own_member, read_declaration
 from hwabs._specs import ArraySpec
+from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.protocols import Op
+from hwabs.targets import canonical
 from hwabs.text import did_you_mean
 
 Specs = tuple[ArraySpec | None, ...]
 
+BUILT_IN = "hwabs"  # stands for the plugin in a built-in op's full name
 
-@attrs.frozen
-class Form:
-    """An op with its signature taken apart, once."""
+
+def specs_of(arrays: Sequence[Any]) -> Specs:
+    return tuple([None if a is None else ArraySpec(a.shape, a.dtype) for a in arrays])
+
+
+@attrs.frozen(eq=False)
+class Schema:
+    """An op with its signature and its description taken apart, once."""
 
     op: Op
+    plugin: str  # the one that defines it
     arrays: tuple[str, ...]
     required: int  # how many of the arrays
     defaults: Mapping[str, Any]  # by attribute; Parameter.empty where there is none
+    declaration: Declaration | None  # None for an op that does not describe its arrays
 
     @classmethod
-    def of(cls, op: Op) -> Self:
+    def of(cls, op: Any, plugin: str) -> Self:
         given: Any = op.signature
         if not (isinstance(given, Signature) or callable(given)):
             raise PluginError(
@@ -45,7 +60,32 @@ class Form:
                 "(x, scale=None, *, eps=1e-5), with none called target or out; "
                 f"got {found}"
             )
-        return cls(op, tuple(p.name for p in arrays), required, defaults)
+        names = tuple(p.name for p in arrays)
+        return cls(op, plugin, names, required, defaults, read_declaration(op, names, defaults))
+
+    @cached_property
+    def name(self) -> str:
+        return canonical(self.op.name)
+
+    @cached_property
+    def full_name(self) -> str:
+        """`plugin.name`, which no other op has. The built-in ops' is `hwabs.name`."""
+        return f"{self.plugin}.{self.name}"
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.plugin == BUILT_IN
+
+    def list_dtype(self, name: str, leading: np.dtype[Any]) -> np.dtype[Any] | None:
+        """The dtype for an argument that came as a list. None takes it from the values."""
+        if own := own_member(self.op, "list_dtype"):
+            needed: np.dtype[Any] | None = own(name, leading)
+            return leading if needed is None and name == self.arrays[0] else needed
+        if self.declaration is None:
+            return leading if name == self.arrays[0] else None
+        array = self.declaration.arrays[name]
+        is_float = isinstance(array, Floats) and "bool" not in array.dtypes
+        return array.usual_dtype(leading) if is_float else None
 
     def bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
@@ -73,7 +113,7 @@ class Form:
         )
         raise ArgumentError(f"{self.op.name} has no argument {name!r}. {hint}")
 
-    def check(self, specs: Specs, values: Sequence[Any]) -> "Request":
+    def check(self, specs: Specs, values: Sequence[Any]) -> "CallSpec":
         """Put a call through the op's own checks."""
         attributes = dict(zip(self.defaults, values, strict=True))
         if not all(specs[: self.required]):
@@ -85,20 +125,37 @@ class Form:
             if type(value) is not type(default := self.defaults[name]):
                 attributes[name] = _like(default, value)
         try:
-            outputs = self.op.outputs(*specs, **attributes)
+            found = self.declaration.match(specs, attributes) if self.declaration else None
+            outputs = self._outputs(specs, attributes, found)
         except ArgumentError as error:
             raise ArgumentError(f"{self.op.name}: {error}") from None
-        return Request(self, *self._fill_omitted(specs), attributes, *self._results(outputs))
+        fillers = {} if all(specs) else dict(self._fillers(specs, attributes, found))
+        if fillers:
+            specs = specs_of([fillers.get(position, spec) for position, spec in enumerate(specs)])
+        return CallSpec(self, specs, fillers, attributes, *self._results(outputs))
 
-    def _fill_omitted(self, specs: Specs) -> tuple[Specs, dict[int, Any]]:
-        omitted = getattr(self.op, "omitted", None)
-        if omitted is None or all(specs):
-            return specs, {}
-        filled, fillers = list(specs), {}
+    def _outputs(self, specs: Specs, attributes: Mapping[str, Any], found: Match | None) -> Any:
+        if found and (check := getattr(self.op, "check", None)):
+            check(*specs, **attributes)
+        if found and self.declaration and self.declaration.results is not None:
+            return self.declaration.result_specs(found, attributes)
+        return self.op.outputs(*specs, **attributes)
+
+    def _fillers(
+        self, specs: Specs, attributes: Mapping[str, Any], found: Match | None
+    ) -> Iterator[tuple[int, Any]]:
+        """What stands in for the omitted arrays: views that cost nothing until a kernel runs."""
+        omitted = own_member(self.op, "omitted")
         for position, name in enumerate(self.arrays):
-            if specs[position] is None and (filler := omitted(name, specs[0])) is not None:
-                filled[position], fillers[position] = ArraySpec.of(filler), filler
-        return tuple(filled), fillers
+            if specs[position] is not None:
+                continue
+            if omitted and (filler := omitted(name, specs[0])) is not None:
+                yield position, filler
+            elif found and self.declaration:
+                value, leading = self.declaration.arrays[name].omitted, found.leading or "float32"
+                spec = self.declaration.spec_of(name, found.lengths, as_dtype(leading), attributes)
+                if value is not None and spec is not None:
+                    yield position, np.broadcast_to(np.array(value).astype(spec.dtype), spec.shape)
 
     def _results(self, outputs: Any) -> tuple[tuple[ArraySpec, ...], Any]:
         if isinstance(outputs, ArraySpec):
@@ -128,10 +185,10 @@ def _like(default: Any, value: Any) -> Any:
 
 
 @attrs.frozen
-class Request:
+class CallSpec:
     """A call that has passed its op's checks, without the data."""
 
-    form: Form
+    schema: Schema
     specs: Specs
     fillers: Mapping[int, Any]  # by position, what stands in for omitted arrays
     attributes: Mapping[str, Any]
@@ -140,7 +197,7 @@ class Request:
 
     @property
     def op(self) -> str:
-        return self.form.op.name
+        return self.schema.op.name
 
     @property
     def is_empty(self) -> bool:

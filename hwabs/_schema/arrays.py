@@ -1,0 +1,121 @@
+"""How an op describes one of its arrays or results."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from inspect import signature
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hwabs._schema.shapes import Pattern, parse
+from hwabs.dtypes import FLOATS, INTEGERS, as_dtype, name_of, wide_dtype
+from hwabs.errors import ArgumentError
+from hwabs.text import either
+
+SAME, WIDE = "same", "wide"
+
+
+def _as_dtypes(dtypes: Any) -> tuple[str, ...]:
+    listed = dtypes if isinstance(dtypes, tuple | list) else [dtypes]
+    # Looking "bfloat16" up would import ml_dtypes in every process that loads the op.
+    known = (SAME, WIDE, *FLOATS)
+    return tuple(d if isinstance(d, str) and d in known else as_dtype(d).name for d in listed)
+
+
+@attrs.frozen
+class Described:
+    """What `Floats` and `Integers` share."""
+
+    shape: str | Callable[..., str] = attrs.field()
+    broadcast: bool = attrs.field(default=False, kw_only=True)
+    omitted: float | None = attrs.field(default=None, kw_only=True)
+    dtypes: tuple[str, ...] = attrs.field(default=(SAME,), kw_only=True, converter=_as_dtypes)
+    usual_range: tuple[float, float] = attrs.field(default=(0, 1), kw_only=True)
+
+    @shape.validator
+    def _check_shape(self, field: object, shape: object) -> None:
+        if isinstance(shape, str):
+            parse(shape)
+        elif not callable(shape):
+            raise ArgumentError(f"a shape is a text such as '[..., d]', got {shape!r}")
+
+    def shape_text(self, attributes: Mapping[str, Any]) -> str:
+        if isinstance(self.shape, str):
+            return self.shape
+        return self.shape(**{name: attributes[name] for name in signature(self.shape).parameters})
+
+    def patterns(self, attributes: Mapping[str, Any]) -> tuple[Pattern, ...]:
+        return parse(self.shape_text(attributes))
+
+    def allowed_dtypes(self, leading: str | None) -> tuple[str, ...]:
+        """Their names, the usual one first. `leading` is that of the call's first float array."""
+        return _resolved(self.dtypes, leading)
+
+    def usual_dtype(self, leading: np.dtype[Any]) -> np.dtype[Any]:
+        return as_dtype(self.allowed_dtypes(name_of(leading))[0])
+
+    def dtypes_text(self, leading: str | None) -> str:
+        return either(self.allowed_dtypes(leading))
+
+
+@cache
+def _resolved(dtypes: tuple[str, ...], leading: str | None) -> tuple[str, ...]:
+    meanings = {
+        SAME: FLOATS if leading is None else (leading,),
+        WIDE: (wide_dtype(leading or "float32").name,),
+    }
+    return tuple(dict.fromkeys(name for d in dtypes for name in meanings.get(d, (d,))))
+
+
+@attrs.frozen
+class Floats(Described):
+    """An array of floats. A bare shape such as `"[..., d]"` stands for `Floats("[..., d]")`.
+
+    Attributes:
+        shape: Its named axes, or a function from some of the op's attributes to them.
+        broadcast: Leading axes may be missing, and any axis may have length 1.
+        omitted: What fills the array if the caller leaves it out. By default kernels get None.
+        dtypes: Those that it may have, the usual one first. "same" is the dtype of the call's
+            first float array. "wide" is float32, or float64 if that array is.
+        usual_range: Where the values lie in the inputs that are made up for timing.
+    """
+
+
+@attrs.frozen
+class Integers(Described):
+    """An array of integers of any type. It has the fields of `Floats`, and these.
+
+    Attributes:
+        indexes: The axis that its values are positions along.
+        offsets: Its values rise from 0 to the length of that axis, and so cut it into pieces.
+        padding: The value that marks an unused slot. Half of a made-up input holds it.
+        or_bool: A bool mask may stand in for it.
+    """
+
+    indexes: str | None = attrs.field(default=None, kw_only=True)
+    offsets: bool = attrs.field(default=False, kw_only=True)
+    padding: int | None = attrs.field(default=None, kw_only=True)
+    or_bool: bool = attrs.field(default=False, kw_only=True)
+    dtypes: tuple[str, ...] = attrs.field(
+        default=("int64", *INTEGERS), kw_only=True, converter=_as_dtypes
+    )
+    usual_range: tuple[float, float] = attrs.field(default=(0, 100), kw_only=True)
+
+    def allowed_dtypes(self, leading: str | None) -> tuple[str, ...]:
+        return _resolved((*self.dtypes, "bool") if self.or_bool else self.dtypes, leading)
+
+    def dtypes_text(self, leading: str | None) -> str:
+        if not set(INTEGERS) <= set(self.dtypes):
+            return either(self.allowed_dtypes(leading))
+        return "integers or a bool mask" if self.or_bool else "integers"
+
+
+def described(given: object) -> Described:
+    if isinstance(given, str):
+        return Floats(given)
+    if not isinstance(given, Described):
+        raise ArgumentError(
+            f"an array is a shape such as '[..., d]', hwabs.Floats or hwabs.Integers; got {given!r}"
+        )
+    return given

@@ -1,0 +1,209 @@
+"""Working out the axes of an op that does not describe its arrays, from one of its cases.
+
+Each guess is put to the op's own `outputs` and `reference`, on the case with some lengths changed.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from attrs import evolve
+
+from hwabs._schema.arrays import SAME, Described, Floats, Integers
+from hwabs._schema.axes import Axis, Place, axes_in
+from hwabs._schema.declaration import Declaration
+from hwabs._schema.inputs import Inputs, first_float, is_valid
+from hwabs._schema.schema import Schema, specs_of
+from hwabs._schema.shapes import BATCH, Dim
+from hwabs.dtypes import FLOATS, name_of
+from hwabs.protocols import Array
+
+_MOST_ALIKE, _MOST_RELATED = 8, 6  # dimensions that are tried in every combination
+_LONGEST_TRIED = 1 << 24
+
+
+class _Length(NamedTuple):
+    """That of one dimension, or the value of an integer attribute."""
+
+    size: int
+    position: int = -1
+    dimension: int = -1
+    attribute: str | None = None
+
+
+def declaration_for(schema: Schema, inputs: Inputs) -> Declaration:
+    """The op's own description of its arrays, or the one that these inputs suggest."""
+    return schema.declaration or _Inference(schema, inputs).declaration()
+
+
+def axes_of(schema: Schema, inputs: Inputs) -> list[Axis]:
+    return axes_in(declaration_for(schema, inputs), schema, inputs)
+
+
+class _Inference:
+    def __init__(self, schema: Schema, inputs: Inputs) -> None:
+        self.schema = schema
+        self.attributes = {**schema.defaults, **inputs.attrs}
+        self.inputs = Inputs(inputs.arrays, self.attributes)
+        self.arrays = {at: array for at, array in enumerate(inputs.arrays) if array is not None}
+
+    def declaration(self) -> Declaration:
+        axes = list(self._axes())
+        if axes and self._is_batch(axes[0]):
+            axes[0] = evolve(axes[0], name=BATCH)
+        arrays = {
+            name: self._describe(position, axes) for position, name in enumerate(self.schema.arrays)
+        }
+        found = Declaration(arrays).match(specs_of(self.inputs.arrays), self.attributes)
+        return Declaration(arrays, usual_sizes=found.lengths)
+
+    def _axes(self) -> Iterator[Axis]:
+        free = [
+            _Length(size, position, dimension)
+            for position, array in self.arrays.items()
+            for dimension, size in enumerate(array.shape)
+            if size > 1
+        ]
+        counts = [
+            _Length(value, attribute=name)
+            for name, value in self.attributes.items()
+            if type(value) is int and value > 1
+        ]
+        # Lengths that are equal come first, and then those in step with each other, as n and 2n.
+        for guesses in (self._equal_groups, self._related_groups):
+            for first in list(free):
+                if first not in free:
+                    continue
+                others = [other for other in (*free, *counts) if other != first]
+                for members, axis in guesses(first, others):
+                    if self._can_vary(axis):
+                        free = [other for other in free if other not in members]
+                        counts = [other for other in counts if other not in members]
+                        yield axis
+                        break
+
+    def _equal_groups(
+        self, first: _Length, others: list[_Length]
+    ) -> Iterator[tuple[Sequence[_Length], Axis]]:
+        alike = [other for other in others if other.size == first.size][:_MOST_ALIKE]
+        for members in _groups(first, alike):
+            yield members, self._axis(members, first.size, by_scale=True)
+
+    def _related_groups(
+        self, first: _Length, others: list[_Length]
+    ) -> Iterator[tuple[Sequence[_Length], Axis]]:
+        for members in _groups(first, [o for o in others if not o.attribute][:_MOST_RELATED]):
+            sizes = [member.size for member in members]
+            if max(sizes) - min(sizes) == 1:
+                yield members, self._axis(members, min(sizes), by_scale=False)
+            common = math.gcd(*sizes)
+            for step in (n for n in range(1, min(common, 65)) if common % n == 0):
+                yield members, self._axis(members, common // step, by_scale=True)
+
+    def _axis(self, members: Sequence[_Length], length: int, *, by_scale: bool) -> Axis:
+        places = tuple(
+            Place(at, dimension, *((size // length, 0) if by_scale else (1, size - length)))
+            for size, at, dimension, attribute in members
+            if attribute is None
+        )
+        attribute = next((member.attribute for member in members if member.attribute), None)
+        name = f"{self.schema.arrays[places[0].position]}_{places[0].dimension}"
+        own = {place.position for place in places}
+        offsets = (at for at, a in self.arrays.items() if at not in own and _cuts(a, length))
+        return Axis(attribute or name, places, attribute, offsets=tuple(offsets))
+
+    def _can_vary(self, axis: Axis) -> bool:
+        """A lax reference may ignore the end of a longer array, so a shorter one is tried too."""
+        length = axis.length(self.inputs)
+        if not self._takes(axis.take(self.inputs, np.arange(length + 1) % length)):
+            return False
+        shorter = axis.take(self.inputs, np.arange(max(length - 1, 1)))
+        # What stands in the way may be an index that is now too large, or a count such as top-k's.
+        integers = [at for at, array in self.arrays.items() if array.dtype.kind in "iu"]
+        zeroings = [[], *([at] for at in integers), integers]
+        is_least = length in self.attributes.values() and not axis.attribute
+        return is_least or any(self._takes(_filled(shorter, some, 0)) for some in zeroings)
+
+    def _takes(self, inputs: Inputs) -> bool:
+        return is_valid(self.schema, inputs)
+
+    def _is_batch(self, axis: Axis) -> bool:
+        """Whether the axis leads every array that has it, and the op takes another before it."""
+        leading = {place.position for place in axis.places if place[1:] == (0, 1, 0)}
+        if axis.attribute or axis.offsets or len(leading) < len(axis.places):
+            return False
+        arrays = self.inputs.arrays
+        stacked = [np.stack([a] * 3) if at in leading else a for at, a in enumerate(arrays)]  # type: ignore[list-item]
+        return self._takes(evolve(self.inputs, arrays=tuple(stacked)))
+
+    def _describe(self, position: int, axes: list[Axis]) -> Described:
+        if (array := self.arrays.get(position)) is None:
+            return Floats(f"[omitted_{position}]")
+        dims = [Dim(None, size) for size in array.shape]
+        for axis in axes:
+            for place in (place for place in axis.places if place.position == position):
+                dims[place.dimension] = Dim(axis.name, place.extra, place.scale)
+        shape, dtype = f"[{', '.join(map(str, dims))}]", name_of(array.dtype)
+        if array.dtype.kind not in "iub":
+            is_leading = dtype == first_float(self.inputs.arrays)
+            return Floats(
+                shape, dtypes=[SAME if is_leading else dtype, *FLOATS], usual_range=_range(array)
+            )
+        own = Integers(shape, dtypes=[dtype, *Integers(shape).dtypes], usual_range=_range(array))
+        if dtype == "bool" or not array.size:
+            return own
+        others = [axis for axis in axes if axis.name != BATCH]
+        for axis in others:
+            if position in axis.offsets:
+                return evolve(own, indexes=axis.name, offsets=True)
+        indexed = self._indexed_axis(position, others)
+        return evolve(own, indexes=indexed.name) if indexed else own
+
+    def _indexed_axis(self, position: int, axes: list[Axis]) -> Axis | None:
+        """The axis whose length is the first value that the op refuses, or else the likeliest."""
+        values = self.arrays[position]
+        holding = [axis for axis in axes if values.max() <= axis.length(self.inputs)]
+        counts = [Axis(name, (), name) for name, n in self.attributes.items() if type(n) is int]
+        for axis in (*holding, *counts):
+            length = axis.length(self.inputs)
+            if max(values.max(), 0) < length <= min(np.iinfo(values.dtype).max, _LONGEST_TRIED):
+                inputs = _filled(self.inputs, [position], length)
+                longer = axis.take(inputs, np.arange(length + 1) % length)
+                if not self._takes(inputs) and self._takes(longer):
+                    return axis
+        # The reference masks or clips them. They would lie mostly in the range of their axis.
+        foreign = [a for a in holding if all(place.position != position for place in a.places)]
+        is_mostly_positive = 2 * np.count_nonzero(values >= 0) > values.size + values.size // 2
+        if foreign and is_mostly_positive and values.max() > 1:
+            return min(foreign, key=lambda axis: axis.length(self.inputs))
+        return None
+
+
+def _cuts(array: Array, length: int) -> bool:
+    """Whether it could hold offsets into an axis of this length."""
+    is_integer_list = array.dtype.kind in "iu" and array.ndim == 1 and len(array) > 2
+    ends = is_integer_list and (array[0], array[-1]) == (0, length)
+    return ends and bool((np.sort(array) == array).all())
+
+
+def _filled(inputs: Inputs, positions: list[int], value: int) -> Inputs:
+    arrays = (
+        np.full_like(a, value) if at in positions else a for at, a in enumerate(inputs.arrays)
+    )
+    return evolve(inputs, arrays=tuple(arrays))
+
+
+def _groups(first: _Length, others: list[_Length]) -> Iterator[tuple[_Length, ...]]:
+    """The smallest first, so that a square example does not make every case square."""
+    for count in range(len(others) + 1):
+        for chosen in combinations(others, count):
+            if sum(member.attribute is not None for member in chosen) < 2:
+                yield first, *chosen
+
+
+def _range(array: Array) -> tuple[float, float]:
+    values = np.real(array).astype(np.float64)
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
