@@ -8,10 +8,18 @@ import attrs
 
 from hwabs.dtypes import FLOATS, as_dtype
 from hwabs.errors import ArgumentError, PluginError
-from hwabs.text import cause_text
+from hwabs.text import cause_text, did_you_mean
 
 Function = Callable[..., Any] | str
 DtypeNames = tuple[str, ...]
+
+# What a kernel may declare that it does, beyond the arithmetic that conforms.
+RELAXATIONS = {
+    "tf32": "float32 operands of products cut to 11 bits",
+    "half_partials": "16-bit partial sums of a product",
+    "half_scores": "attention scores, or a scaled q, rounded to 16 bits",
+    "unordered": "a sum whose order varies between calls",
+}
 
 
 def _listed(value: Any) -> Iterable[Any]:
@@ -44,6 +52,15 @@ def _as_strided(strided: bool | str | Iterable[str]) -> bool | tuple[str, ...]:
     return strided if isinstance(strided, bool) else tuple(_listed(strided))
 
 
+def _as_relaxed(relaxed: str | Iterable[str]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(_listed(relaxed)))
+    for name in names:
+        if name not in RELAXATIONS:
+            hint = did_you_mean(str(name), RELAXATIONS)
+            raise ArgumentError(f"unknown relaxation {name!r}. {hint}")
+    return names
+
+
 def _is_function(kernel: "Kernel", field: "attrs.Attribute[Any]", value: object) -> None:
     if not (value is None or callable(value) or (isinstance(value, str) and ":" in value)):
         raise ArgumentError(
@@ -69,6 +86,7 @@ class Kernel:
         thread_safe: If false, the core runs one such kernel of the plugin at a time.
         declines: `(target, *specs, **attrs)`: a reason to refuse the call, or None.
         plan: `(target, *specs, **attrs) -> Plan`.
+        relaxed: Its arithmetic that needs a wider bound, such as "tf32". Reports say so.
     """
 
     op: str = attrs.field(validator=attrs.validators.instance_of(str))
@@ -88,6 +106,7 @@ class Kernel:
     thread_safe: bool = attrs.field(default=True, kw_only=True)
     declines: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
     plan: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
+    relaxed: tuple[str, ...] = attrs.field(default=(), kw_only=True, converter=_as_relaxed)
 
     def __attrs_post_init__(self) -> None:
         if (self.run is None) == (self.prepare is None):

@@ -51,6 +51,10 @@ class _Inference:
 
     def declaration(self) -> Declaration:
         axes = list(self._axes())
+        offsets = {position for axis in axes for position in axis.offsets}
+        for at, axis in enumerate(axes):
+            if all(place.position in offsets for place in axis.places):  # one more than the pieces
+                axes[at] = evolve(axis, places=tuple(p._replace(extra=1) for p in axis.places))
         if axes and self._is_batch(axes[0]):
             axes[0] = evolve(axes[0], name=BATCH)
         arrays = {

@@ -27,11 +27,14 @@ from hwabs.targets import device_of
 class Entry(NamedTuple):
     name: str
     ordinary: bool = False
+    # A rank, an emptiness or an attribute's value that only the reference was seen to take.
+    conjectured: bool = False
 
 
 class Listing(NamedTuple):
     entries: list[Entry]
     unsupported: str = ""  # why there are none
+    notes: tuple[str, ...] = ()  # what the cases leave untried, such as an axis that cannot vary
 
 
 class Catalogue:

@@ -1,6 +1,6 @@
 """What an op's results should be, and how far from that each element may lie."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ class Expectation(NamedTuple):
     allowed: Array
 
 
-def expect(call: CallSpec, arrays: Arrays) -> list[Expectation]:
+def expect(call: CallSpec, arrays: Arrays, relaxed: Collection[str] = ()) -> list[Expectation]:
     """One for each result."""
     op, attrs, arrays = call.schema.op, call.attributes, reference_arguments(call, arrays)
     wide = tuple(map(in_float64, arrays))

@@ -30,8 +30,10 @@ class _Failed(Exception):
     """Ends a trial at its first fault, which is its argument."""
 
 
-def run_trial(target: Target, call: CallSpec, inputs: Inputs, timeout: float) -> Outcome:
-    trial = _Trial(target, call, inputs, timeout)
+def run_trial(
+    target: Target, call: CallSpec, inputs: Inputs, timeout: float, relaxed: tuple[str, ...]
+) -> Outcome:
+    trial = _Trial(target, call, inputs, timeout, relaxed)
     try:
         trial.run()
     except _Failed as failed:
@@ -58,7 +60,15 @@ def fault_from(error: BaseException, kind: str, subject: str) -> Fault:
 
 
 class _Trial:
-    def __init__(self, target: Target, call: CallSpec, inputs: Inputs, timeout: float) -> None:
+    def __init__(
+        self,
+        target: Target,
+        call: CallSpec,
+        inputs: Inputs,
+        timeout: float,
+        relaxed: tuple[str, ...],
+    ) -> None:
+        self.relaxed = relaxed
         self.target, self.call, self.inputs, self.timeout = target, call, inputs, timeout
         self.device = device_of(target)
         self.operands = [
@@ -72,12 +82,12 @@ class _Trial:
         self.used = 0.0
 
     def run(self) -> None:
-        expectations = expect(self.call, self._load(self.inputs.arrays))
+        expectations = expect(self.call, self._load(self.inputs.arrays), self.relaxed)
         first, second = (self._call(self.call, poison) for poison in POISONS)
         self._check_repeat(first, second, expectations)
         self._check_values(first, expectations)
         for change, arrays, call in self._changes():
-            earlier, expectations = expectations, expect(call, self._load(arrays))
+            earlier, expectations = expectations, expect(call, self._load(arrays), self.relaxed)
             results = self._call(call, POISONS[0])
             try:
                 self._check_values(results, expectations)

@@ -80,6 +80,8 @@ def run_inputs(group: Group, inputs: Inputs) -> Outcome:
         if winner is None or winner.kernel is None:
             return Outcome("declined", "; ".join(dict.fromkeys(one.reason for one in verdicts)))
         load(winner.kernel.run or winner.kernel.prepare or "")
-    outcome = run_trial(catalogue.target, explanation.call, inputs, group.timeout)
+    outcome = run_trial(
+        catalogue.target, explanation.call, inputs, group.timeout, winner.kernel.relaxed
+    )
     outranked = tuple(str(one.entry) for one in verdicts if one.outcome == "outranked")
     return outcome._replace(kernel=str(winner.entry), outranked=outranked)
