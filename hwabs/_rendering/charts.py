@@ -1,16 +1,11 @@
-"""The look that all charts share, and the page that holds them."""
+"""The look that all charts share."""
 
 import html
-from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import plotly.graph_objects as go
-from markupsafe import Markup
-from plotly.offline import get_plotlyjs
 
-from hwabs._rendering.pages import render
-from hwabs.planning._display import Sheet
 from hwabs.text import plain
 
 BAD = "#d63c3c"
@@ -60,14 +55,3 @@ def figure(x_title: str, y_title: str, **layout: Any) -> go.Figure:
     made.update_xaxes(_AXIS, title_text=literal(x_title))
     made.update_yaxes(_AXIS, title_text=literal(y_title))
     return made.update_layout(**layout)
-
-
-def page(sheet: Sheet, charts: Sequence[Chart]) -> str:
-    return render(
-        "charts.html",
-        base="base.html",
-        sheet=sheet,
-        charts=charts,
-        figures=[chart.figure.to_dict() for chart in charts],
-        plotly_js=Markup(get_plotlyjs()),
-    )

@@ -3,8 +3,8 @@
 from itertools import groupby
 
 from hwabs._rendering.plan_sheet import ESTIMATES, verdict
+from hwabs._rendering.sheet import Sheet, Table, Toned
 from hwabs.planning._comparison import Comparison, Entry, Series
-from hwabs.planning._display import Sheet, Table, Toned
 from hwabs.text import bytes_text, seconds_text
 
 _FIGURES = ("fits", "worst tile", "estimated cycles", "estimated time", "measured time")

@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 
-from hwabs.planning._display import Fact, Sheet, Table, Toned
+from hwabs._rendering.sheet import Fact, Sheet, Table, Toned
 from hwabs.planning._plan import Plan
 from hwabs.planning._records import as_json
 from hwabs.planning._step import Step

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from hwabs._rendering.plan_sheet import ESTIMATES, verdict
-from hwabs.planning._display import Fact, Sheet, Table, Toned
+from hwabs._rendering.sheet import Fact, Sheet, Table, Toned
 from hwabs.planning._profile import Call
 from hwabs.text import bytes_text, seconds_text
 

@@ -8,7 +8,8 @@ from rich.bar import Bar
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from hwabs.planning._display import Sheet, Table
+from hwabs._rendering.sheet import Sheet, Table
+from hwabs._rendering.subjects import Subject, sheet_of
 from hwabs.text import plain
 
 _STYLES = {"good": "green", "bad": "bold red", "": ""}
@@ -16,14 +17,14 @@ _TEXT_WIDTH = 120
 _BAR_WIDTH = 16
 
 
-def renderable(sheet: Sheet) -> RenderableType:
-    return Group(*_parts(sheet))
+def renderable(subject: Subject) -> RenderableType:
+    return Group(*_parts(sheet_of(subject)))
 
 
-def text(sheet: Sheet) -> str:
+def text(subject: Subject) -> str:
     file = io.StringIO()
     console = Console(file=file, width=_TEXT_WIDTH, color_system=None, force_jupyter=False)
-    console.print(renderable(sheet))
+    console.print(renderable(subject))
     return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 
+from hwabs._drawable import Drawable
 from hwabs._specs import ArraySpec
-from hwabs.planning._display import Displayed, Sheet
 from hwabs.planning._plan import Plan
 from hwabs.planning._records import describe
-
-if TYPE_CHECKING:
-    from hwabs._rendering.charts import Chart
 
 FORMAT_VERSION = 1
 
@@ -66,7 +63,7 @@ class Series(NamedTuple):
 
 
 @attrs.frozen
-class Comparison(Displayed):
+class Comparison(Drawable):
     """`swept` names what took each of `values`; it is None for a single call."""
 
     op: str
@@ -90,13 +87,3 @@ class Comparison(Displayed):
                 for value, entry in zip(self.values, series.entries, strict=True)
             ],
         }
-
-    def _sheet(self) -> Sheet:
-        from hwabs._rendering.comparison_sheet import comparison_sheet
-
-        return comparison_sheet(self)
-
-    def _charts(self) -> list[Chart]:
-        from hwabs._rendering.comparison_charts import comparison_charts
-
-        return comparison_charts(self)

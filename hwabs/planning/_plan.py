@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 import numpy as np
 
+from hwabs._drawable import Drawable, draw
 from hwabs.errors import ArgumentError, CapacityError
-from hwabs.planning._display import Displayed, Sheet
 from hwabs.planning._records import as_json, describe
 from hwabs.planning._step import Step
 from hwabs.planning._tiles import Counts, PerTile, as_counts, balance, runs, spread
@@ -20,7 +20,6 @@ from hwabs.targets import label
 from hwabs.text import plain
 
 if TYPE_CHECKING:
-    from hwabs._rendering.charts import Chart
     from hwabs._specs import ArraySpec
     from hwabs.protocols import Target
 
@@ -51,7 +50,7 @@ def _as_memory(memory: Mapping[str, PerTile]) -> dict[str, Counts]:
 
 
 @attrs.frozen(eq=False, repr=False)
-class Plan(Displayed):
+class Plan(Drawable):
     """How one call is divided among a target's tiles. Its cycles are a model's estimate.
 
     Attributes:
@@ -207,19 +206,7 @@ class Plan(Displayed):
 
     def to_trace(self) -> dict[str, Any]:
         """The steps on each tile, as JSON data that Perfetto opens."""
-        from hwabs._rendering.perfetto import plan_trace
-
-        return plan_trace(self)
-
-    def _sheet(self) -> Sheet:
-        from hwabs._rendering.plan_sheet import plan_sheet
-
-        return plan_sheet(self)
-
-    def _charts(self) -> list[Chart]:
-        from hwabs._rendering.plan_charts import plan_charts
-
-        return plan_charts(self)
+        return dict(draw("perfetto:plan_trace", self))
 
     def __repr__(self) -> str:
         verdict = "fits" if self.fits else "does not fit"

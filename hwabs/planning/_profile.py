@@ -5,8 +5,8 @@ from typing import Any, overload
 
 import attrs
 
+from hwabs._drawable import Drawable, draw
 from hwabs._specs import ArraySpec
-from hwabs.planning._display import Displayed, Sheet
 from hwabs.planning._plan import Plan
 from hwabs.planning._records import describe
 from hwabs.protocols import Target
@@ -54,7 +54,7 @@ class Call:
         }
 
 
-class Profile(Displayed, Sequence[Call]):
+class Profile(Drawable, Sequence[Call]):
     """The calls, in the order in which they ended."""
 
     def __init__(self) -> None:
@@ -82,14 +82,7 @@ class Profile(Displayed, Sequence[Call]):
 
     def to_trace(self) -> dict[str, Any]:
         """JSON data that Perfetto opens: the measured calls, and each target's plans in turn."""
-        from hwabs._rendering.perfetto import profile_trace
-
-        return profile_trace(self)
-
-    def _sheet(self) -> Sheet:
-        from hwabs._rendering.profile_sheet import profile_sheet
-
-        return profile_sheet(self)
+        return dict(draw("perfetto:profile_trace", self))
 
     def __repr__(self) -> str:
         return f"<Profile of {len(self)} call{'' if len(self) == 1 else 's'}>"

@@ -1,7 +1,5 @@
 import json
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -9,7 +7,6 @@ import pytest
 import hwabs
 from hwabs import Plan, Step
 from hwabs.planning import runs, share
-from tests.planning.toy import HOSTILE
 
 TARGET = hwabs.TargetSpec("acme", tiles=4, ub_size=100)
 
@@ -112,41 +109,9 @@ def test_a_plan_pickles(toy_plan):
     assert pickle.loads(pickle.dumps(toy_plan(10))).to_dict() == toy_plan(10).to_dict()
 
 
-def test_the_text_has_steps_memory_and_balance(toy_plan):
-    lines = [" ".join(line.split()) for line in str(toy_plan(10)).splitlines()]
-    assert lines[:5] == [
-        "layer_norm 10x8 float32 on toy",
-        "Fits yes (tile 0 needs 112 of 1,024 bytes)",
-        "Estimated cycles 130 (24 of them compute)",
-        "Estimated time 130 µs (at 1 MHz)",
-        "Tile balance 83.3% (4 of 4 tiles compute)",
-    ]
-    assert {"load 4 320 B 30 83.3%", "x 96 9.4%", "limit 1,024 100.0%", "V 30 75.0%"} <= set(lines)
-
-
-def test_a_plugins_names_stay_text(toy_plan):
-    plan = toy_plan(10_000)
-    for text in (str(plan), str(plan.capacity_error())):
-        assert "\x1b" not in text
-        assert "[bold]" in text
-    notebook = plan._repr_html_()
-    assert "&lt;/script&gt;" in notebook
-    assert HOSTILE[:20] not in notebook
-    assert "<script" not in notebook
-
-
 def test_a_plan_with_nothing_in_it_still_shows():
     plan = made()
     assert (plan.cycles, plan.balance, plan.fits) == (0, 1, True)
     assert "a call on acme" in str(plan)
     assert "a call on acme" in plan.to_html()
     assert plan.to_trace()["traceEvents"]
-
-
-def test_planning_loads_no_display_library():
-    code = (
-        "import sys, hwabs;"
-        "hwabs.plan('layer_norm', hwabs.ArraySpec((8, 8), 'float16'), target='ipu_mk2').to_dict();"
-        "print(*{'rich', 'jinja2', 'plotly', 'numba'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

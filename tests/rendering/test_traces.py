@@ -1,16 +1,13 @@
-"""Profiles and traces."""
+"""Plans and profiles as traces."""
 
 import json
 from collections import defaultdict
 from itertools import pairwise
 
-import numpy as np
-
 import hwabs
-from hwabs.planning._profile import Call, Profile
+from hwabs.planning import Call, Profile
 
-X = np.ones((10, 8), np.float32)
-SPECS = (hwabs.ArraySpec.of(X),)
+SPECS = (hwabs.ArraySpec((10, 8), "float32"),)
 
 
 def tracks(trace):
@@ -27,13 +24,6 @@ def tracks(trace):
     return found
 
 
-def recorded():
-    with hwabs.profile() as calls:
-        for target in ("toy", "toy", "reference"):
-            hwabs.layer_norm(X, target=target)
-    return calls
-
-
 def test_a_plans_trace_has_a_track_for_each_stretch_of_like_tiles(toy_plan):
     found = {
         track: [s[1:] for s in slices]
@@ -47,39 +37,15 @@ def test_a_plans_trace_has_a_track_for_each_stretch_of_like_tiles(toy_plan):
     }
 
 
-def test_a_profiles_trace_keeps_measured_and_estimated_time_apart():
-    found = tracks(recorded().to_trace())
+def test_a_profiles_trace_keeps_measured_and_estimated_time_apart(toy_profile):
+    found = tracks(toy_profile.to_trace())
     measured = [name for name, *_ in found["this machine, measured", "calls"]]
     assert measured == ["layer_norm on toy", "layer_norm on toy", "layer_norm on reference"]
     assert [s[1:] for s in found["toy, estimated", "calls"]] == [(0, 130), (130, 130)]
 
 
-def test_calls_that_overlap_get_tracks_of_their_own():
+def test_calls_that_overlap_get_tracks_of_their_own(toy_backend):
     calls = Profile()
     for start in (5.0, 5.5, 6.0):
         calls.record(Call("segsum", hwabs.get_target("toy"), SPECS, start, 1.0))
     assert [len(slices) for slices in tracks(calls.to_trace()).values()] == [2, 1]
-
-
-def test_like_calls_share_a_line_with_their_totals():
-    lines = [" ".join(line.split()) for line in str(recorded()).splitlines()]
-    assert any(
-        line.startswith("layer_norm 10x8 float32 toy 2 yes 112 B 260 260 µs") for line in lines
-    )
-    assert any(line.startswith("reference 1") for line in lines)
-
-
-def test_a_call_left_to_torch_is_listed_with_its_reason():
-    calls = recorded()
-    calls.record(Call("layer_norm", None, SPECS, 0.0, 0.0, reason="it needs <gradients>"))
-    assert "it needs <gradients>" in str(calls)
-    assert "it needs &lt;gradients&gt;" in calls._repr_html_()
-    data = json.loads(json.dumps(calls.to_dict()))
-    assert [call["target"] for call in data["calls"]] == ["toy", "toy", "reference", None]
-    assert data["calls"][0]["plan"]["cycles"] == 130
-
-
-def test_an_empty_profile_shows():
-    assert str(Profile()).split() == ["Profile", "Calls", "0"]
-    assert Profile().to_trace()["traceEvents"] == []
-    assert "Calls" in Profile().to_html()

@@ -1,18 +1,11 @@
-"""What lets a plan, a profile or a comparison show itself."""
+"""A sheet: the words and tables of a plan, a profile or a comparison, before they are drawn."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from rich.console import RenderableType
-
-    from hwabs._rendering.charts import Chart
 
 
 class Toned(NamedTuple):
@@ -68,36 +61,3 @@ class Sheet:
     tables: list[Table] = attrs.field(factory=list, converter=_filled)
     notes: Sequence[str] = ()
     advice: str = ""
-
-
-class Displayed(ABC):
-    """Gives a result its text, notebook and page forms. Their libraries load on first use."""
-
-    __slots__ = ()
-
-    @abstractmethod
-    def _sheet(self) -> Sheet: ...
-
-    def _charts(self) -> list[Chart]:
-        return []
-
-    def to_html(self) -> str:
-        """One self-contained page."""
-        from hwabs._rendering.charts import page
-
-        return page(self._sheet(), self._charts())
-
-    def __rich__(self) -> RenderableType:
-        from hwabs._rendering.terminal import renderable
-
-        return renderable(self._sheet())
-
-    def __str__(self) -> str:
-        from hwabs._rendering.terminal import text
-
-        return text(self._sheet())
-
-    def _repr_html_(self) -> str:
-        from hwabs._rendering.pages import render
-
-        return render("sheet.html", base="fragment.html", sheet=self._sheet())

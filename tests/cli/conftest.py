@@ -1,0 +1,1 @@
+from tests.planning.fixtures import command, toy_backend, toy_plan  # noqa: F401
