@@ -5,6 +5,7 @@ An item is 16 rows. The last overlaps the one before, and writes the same values
 
 from hwabs import simd
 from hwabs.simd import LANES, Pointer
+from hwabs_xla_cpu.kernels import extreme_rows
 
 _SQUARE = LANES * LANES
 
@@ -31,11 +32,14 @@ def layer_norm_narrow(
         first = min(index * LANES, rows - LANES)
         at = first * len(columns)
         means, variances = simd.narrow_moments(x + at, columns)
-        inverses = simd.inverse_roots(variances, eps, x)
+        inverses, ordinary = extreme_rows.quick_inverses(means, variances, eps, x)
         if mean is not None:
             simd.store(mean, first, means)
             simd.store(inv_std, first, inverses)
         simd.normalize_narrow(x + at, scales, biases, y + at, columns, means, inverses)
+        if simd.count(ordinary) < LANES:
+            arrays = extreme_rows.Rows(x, scale, bias, y, len(columns), 0, len(columns))
+            extreme_rows.redo_layer_norms(ordinary, first, LANES, arrays, eps, mean, inv_std)
 
 
 @simd.function
@@ -56,12 +60,20 @@ def normalize_narrow(
     scales, biases = simd.stack(simd.full(0, x), _SQUARE), simd.stack(simd.full(0, x), _SQUARE)
     _tile(scales, scale, len(columns))
     _tile(biases, bias, len(columns))
+    all_ordinary = simd.first_lanes(LANES)
     for index in range(start, stop):
         first = min(index * LANES, rows - LANES)
-        at, means = first * len(columns), simd.load(mean, first)
-        inverses = simd.inverse_roots(simd.load(variance, first), eps, x)
+        at = first * len(columns)
+        means, variances = simd.load(mean, first), simd.load(variance, first)
+        inverses, ordinary = extreme_rows.quick_given_inverses(means, variances, eps, x)
         simd.store(inv_std, first, inverses)
         simd.normalize_narrow(x + at, scales, biases, y + at, columns, means, inverses)
+        all_ordinary &= ordinary
+    if simd.count(all_ordinary) < LANES:  # inside the loop, this would take its registers
+        arrays = extreme_rows.Rows(x, scale, bias, y, len(columns), 0, len(columns))
+        for index in range(start, stop):
+            first = min(index * LANES, rows - LANES)
+            extreme_rows.redo_normalize(first, LANES, arrays, eps, (mean, variance, inv_std))
 
 
 @simd.function

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from hwabs import simd
 from hwabs.simd import LANES, Pointer, Vector
+from hwabs_xla_cpu.kernels import extreme_rows
 from hwabs_xla_cpu.kernels.policies import LONG_ROW, PART_WIDTH, RowForm
 
 _BOTH_COPIES = 2 * PART_WIDTH
@@ -39,11 +40,12 @@ def layer_norm_groups(
     """With `mean` and `inv_std` this is norm_ce."""
     width = _known(width, form)
     weights = _Weights(scale, bias, simd.stack(simd.full(0, x), _BOTH_COPIES))
+    all_ordinary = simd.first_lanes(LANES)
     for index in range(start, stop):
         first = index * group
         count, at = min(rows - first, group), first * width
         means, variances = simd.group_moments(x + at, width, count)
-        inverses = simd.inverse_roots(variances, eps, x)
+        inverses, ordinary = extreme_rows.quick_inverses(means, variances, eps, x)
         if mean is not None:
             simd.store(mean, first, means, count)
             simd.store(inv_std, first, inverses, count)
@@ -51,6 +53,14 @@ def layer_norm_groups(
             if form.copies_weights and (index == start or width > PART_WIDTH):
                 _copy(weights, left, width)
             _normalize(x + at, weights, y + at, count, left, width, means, inverses, form)
+        all_ordinary &= ordinary | ~simd.first_lanes(count)
+    if simd.count(all_ordinary) < LANES:  # inside the loop, this would take its registers
+        arrays = extreme_rows.Rows(x, scale, bias, y, width, 0, width)
+        for first in range(start * group, min(stop * group, rows), group):
+            count = min(rows - first, group)
+            means, variances = simd.group_moments(x + first * width, width, count)
+            _, ordinary = extreme_rows.quick_inverses(means, variances, eps, x)
+            extreme_rows.redo_layer_norms(ordinary, first, count, arrays, eps, mean, inv_std)
 
 
 @simd.function
@@ -74,18 +84,22 @@ def layer_norm_rows(
     weights = _Weights(scale, bias, simd.stack(simd.full(0, x), _BOTH_COPIES))
     _copy(weights, 0, width)
     scales, biases = weights.copies, weights.copies + PART_WIDTH
-    row_mean = inverse = 0.0
+    row_mean, inverse, ordinary = 0.0, 0.0, True
     for row in range(start, stop + 1):
-        earlier, at = (row_mean, inverse), (row - 1) * width
+        earlier, at = (row_mean, inverse, ordinary), (row - 1) * width
         if row < stop:
             row_mean, variance = simd.row_moments(x + row * width, width)
             inverse = 1 / simd.sqrt(variance + eps)
+            ordinary = extreme_rows.is_ordinary(row_mean, variance + eps, x)
             if mean is not None and inv_std is not None:
                 mean[row], inv_std[row] = row_mean, inverse
         if row > start:
             simd.normalize_row(
                 x + at, scales, biases, y + at, width, earlier[0], earlier[1], streaming, 2 * width
             )
+            if not earlier[2]:
+                arrays = extreme_rows.Rows(x, scale, bias, y, width, 0, width)
+                extreme_rows.redo_layer_norm(row - 1, arrays, eps, mean, inv_std)
 
 
 @simd.function
@@ -109,16 +123,24 @@ def normalize_groups(
     width = _known(width, form)
     weights = _Weights(scale, bias, simd.stack(simd.full(0, x), _BOTH_COPIES))
     parts = (width + PART_WIDTH - 1) // PART_WIDTH
+    all_ordinary = simd.first_lanes(LANES)
     for index in range(start, stop):
         first, left = index // parts * group, index % parts * PART_WIDTH
         count, at = min(rows - first, group), first * width
-        means = simd.load(mean, first, count)
-        inverses = simd.inverse_roots(simd.load(variance, first, count), eps, x)
+        means, variances = simd.load(mean, first, count), simd.load(variance, first, count)
+        inverses, ordinary = extreme_rows.quick_given_inverses(means, variances, eps, x)
         if left == 0:
             simd.store(inv_std, first, inverses, count)
         if form.copies_weights and (index == start or parts > 1):
             _copy(weights, left, width)
         _normalize(x + at, weights, y + at, count, left, width, means, inverses, form)
+        all_ordinary &= ordinary | ~simd.first_lanes(count)
+    if simd.count(all_ordinary) < LANES:  # inside the loop, this would take its registers
+        for index in range(start, stop):
+            first, left = index // parts * group, index % parts * PART_WIDTH
+            count, right = min(rows - first, group), min(left + PART_WIDTH, width)
+            arrays = extreme_rows.Rows(x, scale, bias, y, width, left, right)
+            extreme_rows.redo_normalize(first, count, arrays, eps, (mean, variance, inv_std))
 
 
 @simd.function
