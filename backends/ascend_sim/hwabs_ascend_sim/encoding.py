@@ -1,8 +1,8 @@
 """A program as tables of integers, for `executor` to interpret.
 
-Each instruction is a line of LINE words, and each core has its own lines. A word that depends on
-loop counters holds its value for their first trips, and a loop's end adds that loop's step to it,
-so no address is ever worked out from counters.
+Each instruction is a line of LINE words. The lines are the first core's, and patches turn them into
+any other's. A word that depends on loop counters holds its value for their first trips, and a
+loop's end adds that loop's step to it, so no address is ever worked out from counters.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hwabs_ascend_sim.affine import Affine, Index, PerCore, as_affine
+from hwabs_ascend_sim.affine import Affine, Index, PerCore, as_affine, on_core
 from hwabs_ascend_sim.program import Buffer, Instruction, Loop, Program, Scalar
 
 LOOP, END, COPY, FILL, ADDS, ADD, SUB, MUL, DIV, SQRT, EXP, ROW_SUM, EXPAND, READ, CAST = range(15)
@@ -47,19 +47,47 @@ NO_WORD = -1
 
 
 class Encoded(NamedTuple):
-    lines: NDArray[np.int64]  # [core, line, word]
+    """A patch is (word, figure, factor): a core adds the factor times its own figure to the word.
+
+    Hundreds of words differ between cores, but they follow a few figures, such as the first row.
+    """
+
+    lines: NDArray[np.int64]  # [line, word]
     steps: NDArray[np.int64]
-    instructions: dict[int, Instruction]  # by line
+    patches: NDArray[np.int64]  # up to one whose word is NO_WORD
+    figures: NDArray[np.int64]  # [core, figure]
+    names: dict[int, str]  # of the instructions, by line
+    buffers: tuple[Buffer, ...]
 
 
 def encode(program: Program) -> Encoded:
     encoder = _Encoder({buffer: number for number, buffer in enumerate(program.buffers)})
     encoder.add(program.body)
-    lines = np.zeros((program.cores, len(encoder.lines), LINE), np.int64)
+    lines = np.zeros((len(encoder.lines), LINE), np.int64)
+    varying = {}
     for line, words in enumerate(encoder.lines):
         for word, value in words.items():
-            lines[:, line, word] = as_affine(value).start
-    return Encoded(lines, np.array(encoder.steps, np.int64), encoder.instructions)
+            start = as_affine(value).start
+            lines[line, word] = on_core(start, 0)
+            if isinstance(start, np.ndarray):
+                varying[line * LINE + word] = start.astype(np.int64)
+    steps, patches = np.array(encoder.steps, np.int64), _patches(varying, program.cores)
+    return Encoded(lines, steps, *patches, encoder.names, tuple(program.buffers))
+
+
+def _patches(
+    varying: dict[int, NDArray[np.int64]], cores: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The patches that give each core its value of these words, and the figures that they need."""
+    patches: list[int] = []
+    figures: dict[bytes, int] = {}
+    for word, values in varying.items():
+        differences = values - values[0]
+        if factor := np.gcd.reduce(differences):
+            figure = figures.setdefault((differences // factor).tobytes(), len(figures))
+            patches += word, figure, factor
+    by_figure = np.frombuffer(b"".join(figures), np.int64).reshape(len(figures), cores)
+    return np.array([*patches, NO_WORD], np.int64), by_figure.T.copy()
 
 
 class _Encoder:
@@ -67,14 +95,14 @@ class _Encoder:
         self.buffer_numbers = buffer_numbers
         self.lines: list[dict[int, Index]] = []
         self.steps: list[int] = []
-        self.instructions: dict[int, Instruction] = {}
+        self.names: dict[int, str] = {}
 
     def add(self, body: list[Instruction | Loop], depth: int = 0) -> None:
         for item in body:
             if isinstance(item, Loop):
                 self._add_loop(item, depth)
             elif item.operands:  # the executor works in order, and so needs no barrier or sync
-                self.instructions[len(self.lines)] = item
+                self.names[len(self.lines)] = item.name
                 self.lines.append(self._words(item))
 
     def _add_loop(self, loop: Loop, depth: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from hwabs.planning import Plan, Step
 from hwabs_ascend_sim.affine import PerCore, each_core, on_core
 from hwabs_ascend_sim.chips import AscendTarget
+from hwabs_ascend_sim.machine import Executable
 from hwabs_ascend_sim.pricing import Tally, pipe_of, tally
 from hwabs_ascend_sim.program import Program, Space
 
@@ -61,6 +62,7 @@ def make_plan(target: AscendTarget, launch: Launch) -> Plan:
         leaves_out=_LEAVES_OUT,
         assumes=_ASSUMES,
         advice=launch.advice if sum(buffers.values()) > target.ub_size else "",
+        schedule=Executable(program),
     )
 
 

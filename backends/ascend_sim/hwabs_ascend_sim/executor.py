@@ -1,5 +1,10 @@
-"""The interpreter of encoded programs, compiled once for all kernels and dtypes."""
+"""The interpreter of encoded programs, compiled once for all kernels and dtypes.
 
+`real` is a pointer that is never read: its dtype is the one to compute in. If that is float64,
+every element is twice as wide as the program says, so a 16-bit float is held as float32.
+"""
+
+import math
 from typing import Any
 
 from hwabs import simd
@@ -18,17 +23,20 @@ def run_cores(
     line_count: int,
     lines: Pointer,
     steps: Pointer,
+    patches: Pointer,
+    figures: Pointer,
+    figure_count: int,
     bases: Pointer,
     buffer_count: int,
     local_bytes: int,
     faults: Pointer,
+    real: Pointer,
 ) -> None:
     """Each thread takes every `threads`th core.
 
     A thread's `bases` are the addresses of the buffers, then of the core's own memory, which is
     followed by room for a copy of its lines. A fault is 1 + OPERANDS * line + operand.
     """
-    words = line_count * code.LINE
     for thread in range(start, stop):
         own_bases = bases + thread * (buffer_count + 1)
         local = simd.pointer(own_bases[buffer_count], "int32")
@@ -36,13 +44,23 @@ def run_cores(
         for core in range(thread, cores, threads):
             for word in range(0, local_bytes // 4, LANES):
                 simd.store(local, word, simd.full(_POISON, local))
-            simd.copy(own_lines, lines + core * words, 8 * words)
-            faults[core] = _run_core(own_lines, line_count, steps, own_bases)
+            simd.copy(own_lines, lines, 8 * line_count * code.LINE)
+            _patch(own_lines, patches, figures + core * figure_count)
+            faults[core] = _run_core(own_lines, line_count, steps, own_bases, real)
 
 
 @simd.function
-def _run_core(lines: Pointer, line_count: int, steps: Pointer, bases: Pointer) -> int:
-    register = simd.reinterpret(simd.convert(_POISON, "int32"), "float32")
+def _patch(lines: Pointer, patches: Pointer, figures: Pointer) -> None:
+    while patches[0] != code.NO_WORD:
+        lines[patches[0]] += figures[patches[1]] * patches[2]
+        patches += 3
+
+
+@simd.function
+def _run_core(
+    lines: Pointer, line_count: int, steps: Pointer, bases: Pointer, real: Pointer
+) -> int:
+    register = simd.convert(math.nan, real)
     number = 0
     while number < line_count:
         line = lines + number * code.LINE
@@ -55,9 +73,9 @@ def _run_core(lines: Pointer, line_count: int, steps: Pointer, bases: Pointer) -
             operand = 0 if _slack(line, 0) < 0 else 1 if _slack(line, 1) < 0 else 2
             return 1 + code.OPERANDS * number + operand
         elif opcode == code.READ:
-            register = _read(_address(line, 0, bases), line[code.FORMAT])
+            register = _read(_operand(line, 0, bases, real), line[code.FORMAT])
         else:
-            _execute(line, opcode, bases, register)
+            _execute(line, opcode, bases, register, real)
         number += 1
     return 0
 
@@ -92,26 +110,38 @@ def _slack(line: Pointer, operand: int) -> Any:
 
 
 @simd.function
-def _address(line: Pointer, operand: int, bases: Pointer) -> Any:
-    return bases[line[code.BUFFER + operand]] + line[code.OFFSET + operand]
+def _stretch(real: Pointer) -> int:
+    return int(simd.itemsize(real) // 4)
 
 
 @simd.function
-def _read(address: int, number_format: int) -> Any:
+def _bytes_on(start: Pointer, distance: int) -> Pointer:
+    """`distance` is in the program's bytes."""
+    return simd.pointer(simd.address(start) + distance * _stretch(start), start)
+
+
+@simd.function
+def _operand(line: Pointer, operand: int, bases: Pointer, real: Pointer) -> Pointer:
+    buffer = simd.pointer(bases[line[code.BUFFER + operand]], real)
+    return _bytes_on(buffer, line[code.OFFSET + operand])
+
+
+@simd.function
+def _read(source: Pointer, number_format: int) -> Any:
     if number_format == code.FLOAT32:
-        return simd.pointer(address, "float32")[0]
+        return source[0]
+    if _stretch(source) == 2:
+        return simd.pointer(simd.address(source), "float32")[0]
     if number_format == code.FLOAT16:
-        return simd.pointer(address, "float16")[0]
-    return simd.pointer(address, "bfloat16")[0]
+        return simd.pointer(simd.address(source), "float16")[0]
+    return simd.pointer(simd.address(source), "bfloat16")[0]
 
 
 @simd.function
-def _execute(line: Pointer, opcode: int, bases: Pointer, register: float) -> None:
-    count = line[code.COUNT]
-    out = simd.pointer(_address(line, 0, bases), "float32")
-    left = simd.pointer(_address(line, 1, bases), "float32")
-    right = simd.pointer(_address(line, 2, bases), "float32")
-    constant = simd.convert(simd.reinterpret(line[code.CONSTANT], "float64"), "float32")
+def _execute(line: Pointer, opcode: int, bases: Pointer, register: float, real: Pointer) -> None:
+    count, out = line[code.COUNT], _operand(line, 0, bases, real)
+    left, right = _operand(line, 1, bases, real), _operand(line, 2, bases, real)
+    constant = simd.convert(simd.reinterpret(line[code.CONSTANT], "float64"), real)
     scalar = register if line[code.USES_REGISTER] else constant
     if opcode == code.FILL:
         simd.write_row(out, count, _fill, scalar)
@@ -139,10 +169,10 @@ def _execute(line: Pointer, opcode: int, bases: Pointer, register: float) -> Non
 def _by_rows(line: Pointer, opcode: int, first_out: Pointer, first_source: Pointer) -> None:
     count = line[code.COUNT]
     for row in range(line[code.ROWS]):
-        out = simd.pointer(simd.address(first_out) + row * line[code.PITCH], "float32")
-        source = simd.pointer(simd.address(first_source) + row * line[code.PITCH + 1], "float32")
+        out = _bytes_on(first_out, row * line[code.PITCH])
+        source = _bytes_on(first_source, row * line[code.PITCH + 1])
         if opcode == code.COPY:
-            simd.copy(out, source, count * line[code.ITEMSIZE])
+            simd.copy(out, source, count * line[code.ITEMSIZE] * _stretch(out))
         elif opcode == code.EXPAND:
             simd.write_row(out, count, _fill, source[0])
         else:
@@ -162,7 +192,11 @@ def _sum(row: Pointer, count: int) -> Any:
 def _cast(line: Pointer, out: Pointer, source: Pointer) -> None:
     count, ties_away = line[code.COUNT], line[code.TIES_AWAY]
     to, from_ = simd.address(out), simd.address(source)
-    if line[code.FORMAT] == code.FLOAT16:
+    if _stretch(out) == 2 and line[code.FORMAT] == code.FLOAT32:
+        simd.write_row(out, count, _loaded, simd.pointer(from_, "float32"))
+    elif _stretch(out) == 2:
+        simd.write_row(simd.pointer(to, "float32"), count, _loaded, source)
+    elif line[code.FORMAT] == code.FLOAT16:
         simd.write_row(simd.pointer(to, "float16"), count, _narrowed, (source, ties_away))
     elif line[code.FORMAT] == code.BFLOAT16:
         simd.write_row(simd.pointer(to, "bfloat16"), count, _narrowed, (source, ties_away))
@@ -176,7 +210,7 @@ def _cast(line: Pointer, out: Pointer, source: Pointer) -> None:
 def _narrowed(operands: Any, start: int, count: int) -> Vector:
     """A store rounds ties to even. Setting the last bit moves a tie outwards, and nothing else."""
     source, ties_away = operands
-    values = simd.load(source, start, count)
+    values = simd.convert(simd.load(source, start, count), "float32")
     nudged = simd.reinterpret(simd.reinterpret(values, "int32") | ties_away, "float32")
     return simd.where(values + values == values, values, nudged)  # zero and infinity stay
 
@@ -188,7 +222,7 @@ def _loaded(source: Pointer, start: int, count: int) -> Vector:
 
 @simd.function
 def _fill(scalar: float, start: int, count: int) -> Vector:
-    return simd.full(scalar, "float32")
+    return simd.full(scalar, scalar)
 
 
 @simd.function

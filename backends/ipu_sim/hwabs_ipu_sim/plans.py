@@ -100,6 +100,7 @@ def _plan(
         leaves_out=_LEAVES_OUT,
         assumes=_ASSUMES + ("" if schedule.row.half else _FLOAT_ASSUMES),
         advice="" if fits else footprint.advice(schedule.rows),
+        schedule=schedule,
     )
 
 

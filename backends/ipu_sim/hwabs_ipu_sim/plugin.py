@@ -17,7 +17,7 @@ def hwabs_kernels() -> list[hwabs.Kernel]:
     return [
         hwabs.Kernel(
             op,
-            prepare=f"hwabs_ipu_sim.simulator:prepare_{op}",
+            prepare="hwabs_ipu_sim.simulator:prepare",
             plan=f"hwabs_ipu_sim.plans:plan_{op}",
             declines=declines,
             dtypes=["float16", "float32"],

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import hwabs
 from hwabs_ascend_sim import kernels
 from hwabs_ascend_sim.affine import as_affine, on_core
+from hwabs_ascend_sim.encoding import encode
 from hwabs_ascend_sim.estimate import instructions_on
 from hwabs_ascend_sim.machine import BufferOverrunError, Machine
 from hwabs_ascend_sim.pricing import PRICED_AS, SCALAR_PIPE_CYCLES, pipe_of, tally
@@ -124,7 +125,7 @@ def copy_through_ub(dtype="float32", fetched=16, first=0, cores=1):
 def test_fresh_ub_is_poisoned_on_every_run(dtype):
     for fetched in (16, 10):
         program, x, y = copy_through_ub(dtype, fetched)
-        Machine(program, 1024).run(x, y)
+        Machine(encode(program), 1024).run(x, y)
         np.testing.assert_array_equal(y.astype("f4"), [1] * fetched + [np.nan] * (16 - fetched))
 
 
@@ -140,7 +141,7 @@ def test_fresh_ub_is_poisoned_on_every_run(dtype):
 def test_an_overrun_is_an_error(fields, message):
     program, x, y = copy_through_ub(**fields)
     with pytest.raises(BufferOverrunError, match=message):
-        Machine(program, 1024).run(x, y)
+        Machine(encode(program), 1024).run(x, y)
 
 
 def test_main_memory_is_bounded_too_on_any_trip_and_row():
@@ -151,11 +152,11 @@ def test_main_memory_is_bounded_too_on_any_trip_and_row():
         program.copy_out(y.at(trip * 16).rows(8), buffer, 8, rows=2)
     guarded = np.zeros(32, np.float32)
     with pytest.raises(BufferOverrunError, match="overruns 'y'"):
-        Machine(program, 1024).run(guarded[:31])
+        Machine(encode(program), 1024).run(guarded[:31])
     assert np.isnan(guarded[:16]).all()
     assert not guarded[16:].any()
 
 
 def test_buffers_come_from_a_ub_of_the_targets_size():
     with pytest.raises(hwabs.CapacityError, match="128 bytes of UB, and 127 are"):
-        Machine(copy_through_ub()[0], 127)
+        Machine(encode(copy_through_ub()[0]), 127)

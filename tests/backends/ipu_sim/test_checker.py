@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hwabs
-from hwabs_ipu_sim import simulator
+from hwabs_ipu_sim import plans, simulator
 from hwabs_ipu_sim.checker import ScheduleError, check
 from hwabs_ipu_sim.schedule import inference_schedule, training_schedule
 from hwabs_ipu_sim.vertices import Kind
@@ -105,7 +105,7 @@ def test_the_vendors_overshooting_statistics_are_caught():
 
 
 def test_a_call_checks_its_schedule_before_it_runs(monkeypatch):
-    monkeypatch.setattr(simulator, "inference_schedule", lambda *_: with_run(0, tiles=1))
+    monkeypatch.setattr(plans, "inference_schedule", lambda *_: with_run(0, tiles=1))
     with pytest.raises(ScheduleError):
         hwabs.layer_norm(X, eps=0.123, target=TARGET)
 

@@ -7,7 +7,17 @@ from typing import Any
 from hwabs import simd
 from hwabs.simd import Pointer
 from hwabs_ipu_sim.codelets import stable, vendor
-from hwabs_ipu_sim.codelets.table import COLUMNS, IS_SPLIT, OFFSETS, ROWS, SIZES
+from hwabs_ipu_sim.codelets.table import (
+    COLUMNS,
+    FIRST_ROW,
+    IS_SPLIT,
+    OFFSETS,
+    ROW_STRIDE,
+    ROWS,
+    SIZES,
+    TILE,
+    TILES,
+)
 from hwabs_ipu_sim.target import WORKERS
 
 
@@ -16,9 +26,8 @@ def _kernel(arithmetic: ModuleType) -> Callable[..., None]:
     def normalise(
         start: int,
         stop: int,
-        first_rows: Pointer,
-        lines: Pointer,
-        shapes: Pointer,
+        runs: int,
+        table: Pointer,
         width: int,
         eps: float,
         training: bool,
@@ -28,13 +37,15 @@ def _kernel(arithmetic: ModuleType) -> Callable[..., None]:
         bias: Pointer,
         y: Pointer,
     ) -> None:
-        for vertex in range(start, stop):
-            first, shape = first_rows[vertex], shapes + lines[vertex] * COLUMNS
-            own = x + first * width, scale, bias, y + first * width
-            if not training and shape[IS_SPLIT]:
-                _split_rows(arithmetic, shape, own, width, eps)
-            else:
-                _whole_rows(arithmetic, shape, own, width, eps, training, stats + 2 * first)
+        """No round reads another's results, so tiles `start` to `stop` wait for no others."""
+        for line in range(runs):
+            run = table + line * COLUMNS
+            for first in _first_rows(run, start, stop):
+                own = x + first * width, scale, bias, y + first * width
+                if not training and run[IS_SPLIT]:
+                    _split_rows(arithmetic, run, own, width, eps)
+                else:
+                    _whole_rows(arithmetic, run, own, width, eps, training, stats + 2 * first)
 
     return normalise
 
@@ -44,9 +55,17 @@ normalise_vendor = _kernel(vendor)
 
 
 @simd.function
+def _first_rows(run: Pointer, start: int, stop: int) -> range:
+    """The first row of each of a run's vertices on tiles `start` to `stop`."""
+    begin, end = max(start - run[TILE], 0), min(stop - run[TILE], run[TILES])
+    first, stride = run[FIRST_ROW], run[ROW_STRIDE]
+    return range(first + begin * stride, first + end * stride, stride)
+
+
+@simd.function
 def _whole_rows(
     arithmetic: Any,
-    shape: Pointer,
+    run: Pointer,
     own: Any,
     width: int,
     eps: float,
@@ -55,8 +74,8 @@ def _whole_rows(
 ) -> None:
     x, scale, bias, y = own
     for worker in range(WORKERS):
-        first = shape[OFFSETS + worker]
-        for row in range(first, first + shape[SIZES + worker]):
+        first = run[OFFSETS + worker]
+        for row in range(first, first + run[SIZES + worker]):
             at = row * width
             mean, inv_std = arithmetic.statistics(arithmetic.partial(x + at, width), width, eps, x)
             arithmetic.normalise(x + at, scale, bias, y + at, width, mean, inv_std)
@@ -65,20 +84,20 @@ def _whole_rows(
 
 
 @simd.function
-def _split_rows(arithmetic: Any, shape: Pointer, own: Any, width: int, eps: float) -> None:
+def _split_rows(arithmetic: Any, run: Pointer, own: Any, width: int, eps: float) -> None:
     """A team sums its pieces, the sums are combined in worker order, and each member normalises."""
     x, scale, bias, y = own
-    team = WORKERS // shape[ROWS]
-    for row in range(shape[ROWS]):
+    team = WORKERS // run[ROWS]
+    for row in range(run[ROWS]):
         pair, count = (0.0, 0.0), 0
         for worker in range(row * team, (row + 1) * team):
-            size = shape[SIZES + worker]
+            size = run[SIZES + worker]
             if size:
-                sums = arithmetic.partial(x + shape[OFFSETS + worker], size)
+                sums = arithmetic.partial(x + run[OFFSETS + worker], size)
                 pair, count = arithmetic.combine(pair, count, sums, size), count + size
         mean, inv_std = arithmetic.statistics(pair, width, eps, x)
         for worker in range(row * team, (row + 1) * team):
-            at, size = shape[OFFSETS + worker], shape[SIZES + worker]
+            at, size = run[OFFSETS + worker], run[SIZES + worker]
             column = at - row * width
             arithmetic.normalise(x + at, scale + column, bias + column, y + at, size, mean, inv_std)
 
@@ -87,15 +106,15 @@ def _split_rows(arithmetic: Any, shape: Pointer, own: Any, width: int, eps: floa
 def convert(
     start: int,
     stop: int,
-    first_rows: Pointer,
-    lines: Pointer,
-    shapes: Pointer,
+    runs: int,
+    table: Pointer,
     stats: Pointer,
     mean: Pointer,
     inv_std: Pointer,
 ) -> None:
     """Separate the float32 pairs, rounding each to the dtype of its result."""
-    for vertex in range(start, stop):
-        first = first_rows[vertex]
-        for row in range(first, first + shapes[lines[vertex] * COLUMNS + ROWS]):
-            mean[row], inv_std[row] = stats[2 * row], stats[2 * row + 1]
+    for line in range(runs):
+        run = table + line * COLUMNS
+        for first in _first_rows(run, start, stop):
+            for row in range(first, first + run[ROWS]):
+                mean[row], inv_std[row] = stats[2 * row], stats[2 * row + 1]
