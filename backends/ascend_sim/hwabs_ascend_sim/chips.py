@@ -88,7 +88,7 @@ def _chip(
     name: str, part: str, arch: str, cores: int, mhz: int, memory: int, gb_per_s: int
 ) -> AscendTarget:
     return AscendTarget(
-        f"ascend_{name}",
+        name=f"ascend_{name}",
         tiles=cores,
         ub_size=_UB_SIZES[arch],
         description=f"Ascend {part}",

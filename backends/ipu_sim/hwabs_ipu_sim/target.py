@@ -92,10 +92,10 @@ def _chip(
     name: str, chip: str, *, tiles: int, tile_kib: int, megahertz: int, sync_cycles: int = 90
 ) -> IpuTarget:
     return IpuTarget(
-        name,
-        tiles,
-        WORKERS,
-        tile_kib * 1024,
+        name=name,
+        tiles=tiles,
+        workers=WORKERS,
+        ub_size=tile_kib * 1024,
         tiles_per_ipu=tiles,
         clock_hz=megahertz * 1_000_000,
         sync_cycles=sync_cycles,
