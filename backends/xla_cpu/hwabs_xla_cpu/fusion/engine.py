@@ -9,6 +9,7 @@ from hwabs_xla_cpu.fusion.jaxlib_api import Function
 from hwabs_xla_cpu.fusion.report import Finding, Report
 from hwabs_xla_cpu.fusion.rewriter import Match, NearMiss, Rewriter
 from hwabs_xla_cpu.fusion.selection import Selection
+from hwabs_xla_cpu.fusion.unit_sums import nodes_with_unit_sums
 
 
 def rewrite(function: Function, selection: Selection) -> Report:
@@ -20,7 +21,7 @@ def rewrite(function: Function, selection: Selection) -> Report:
     function.inline_calls()
     search = _Search(function, selection)
     needed: set[Node] = set()
-    for node in reversed(function.nodes()):
+    for node in reversed(nodes_with_unit_sums(function)):
         if node in needed or not node.users:
             match = search.visit(node)
             needed.update(match.operands if match else node.operands)

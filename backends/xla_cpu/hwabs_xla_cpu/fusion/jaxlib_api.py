@@ -107,14 +107,21 @@ class Function:
         found = re.search(r'"(?:[^"]*/)?([^"/]+)":(\d+)', text) or re.search(r'"([^"]+)"', text)
         return ":".join(found.groups()) if found else ""
 
+    def origin(self, node: Node) -> str:
+        """The JAX primitive that a node was lowered from, if the program still names it."""
+        found = re.search(r'"(?:[^"]*/)?(\w*)[^"/]*"', str(self._values[node].location))
+        return found[1] if found else ""
+
     def replace(self, root: Node, function: Callable[..., Any], operands: Sequence[Node]) -> None:
         """Compute `root` with a JAX function of `operands` instead."""
         # The program may hold 64-bit values whatever JAX's own setting is.
         with jax.enable_x64(True):
             specs = [jax.ShapeDtypeStruct(operand.shape, operand.dtype) for operand in operands]
             traced = jax.jit(lambda *arrays: function(*arrays), keep_unused=True).trace(*specs)
-            code = traced.lower(lowering_platforms=("cpu",)).as_text()
-        module = Module(ir.Module.parse(code))
+            # Left to itself, JAX 0.12 turns a large constant into one more parameter.
+            in_place = mlir.LoweringParameters(hoist_constants_as_args=False)
+            lowered = traced.lower(lowering_platforms=("cpu",), _private_parameters=in_place)
+        module = Module(ir.Module.parse(lowered.as_text()))
         main, old = module.functions()["main"], self._values[root]
         main.inline_calls()
         gives = list(main._operation.attributes["function_type"].value.results)
@@ -210,23 +217,13 @@ def uses_refs(jaxpr: Any) -> bool:
 def expose_to_checkify(primitive: Any) -> None:
     """Have checkify instrument the jaxpr that a primitive carries, in place of the primitive."""
 
-    def rule(error: Any, enabled: Any, *operands: Any, jaxpr: Any, **_: Any) -> Any:
-        return checkify.checkify_jaxpr(jaxpr, enabled, error, *operands)
+    def rule(*arguments: Any, jaxpr: Any, **_: Any) -> Any:
+        # From JAX 0.11 on, a context comes before the error.
+        start = len(arguments) - len(jaxpr.in_avals)
+        *context, error, enabled = arguments[:start]
+        return checkify.checkify_jaxpr(*context, jaxpr, enabled, error, *arguments[start:])
 
     checkify.error_checks[primitive] = rule
-
-
-def check_bindings() -> None:
-    """Read, rewrite and run a tiny program, raising if any step is not as it was when tested."""
-    text = "HloModule m\nENTRY e { x = f32[] parameter(0)\n ROOT y = f32[] negate(x) }"
-    with context(), jax.ensure_compile_time_eval():
-        module = Module.from_hlo(text)
-        main = module.functions()["main"]
-        parameter, negation, _ = main.nodes()
-        main.replace(negation, lambda x: x + x, [parameter])
-        main.tidy()
-        if (results := module.run([np.float32(1)])) != [2]:
-            raise RuntimeError(f"a trial program gave {results}, not [2]")
 
 
 def _walk(operation: Any) -> Iterator[Any]:

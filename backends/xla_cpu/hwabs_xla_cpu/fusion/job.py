@@ -10,11 +10,10 @@ import attrs
 
 import hwabs
 from hwabs import files
-from hwabs.text import bytes_text, cause_text
+from hwabs.text import cause_text
+from hwabs_xla_cpu.fusion.program_files import read_program
 from hwabs_xla_cpu.fusion.report import Report
 from hwabs_xla_cpu.fusion.requirements import require_jax
-
-MAX_FILE_BYTES = 256 * 2**20
 
 _IS_HLO = {".hlo": True, ".mlir": False, ".stablehlo": False}
 
@@ -32,7 +31,7 @@ class Job:
 
     def run(self) -> Report:
         """Do the job here. Nothing is written unless every step before it has succeeded."""
-        text = self._read()
+        text = read_program(self.program)
         inputs = files.load_arrays(self.inputs) if self.inputs else {}
         require_jax()
         from hwabs_xla_cpu.fusion import jaxlib_api, programs, selection
@@ -69,14 +68,6 @@ class Job:
         log = process.stderr.decode(errors="replace").partition("*** Check failure")[0].strip()
         cause = log.splitlines()[-1][:500] if log else f"exit status {process.returncode}"
         raise hwabs.ArgumentError(f"{self.program} made XLA crash: {cause}")
-
-    def _read(self) -> str:
-        if self.program.is_file() and (size := self.program.stat().st_size) > MAX_FILE_BYTES:
-            raise hwabs.ArgumentError(
-                f"{self.program} is {bytes_text(size)}; the limit is {bytes_text(MAX_FILE_BYTES)}. "
-                "Make its large constants parameters"
-            )
-        return files.read_text(self.program)
 
 
 def serve() -> None:

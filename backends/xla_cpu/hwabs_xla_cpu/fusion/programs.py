@@ -1,6 +1,7 @@
 """Programs in files: reading, checking, rewriting and running HLO or StableHLO text."""
 
 import graphlib
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -63,6 +64,7 @@ class Program:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The results `out0`, `out1`, ... for the inputs `arg0`, `arg1`, ..."""
+        self._check_captured(inputs)
         arguments = [
             self._argument(inputs, f"arg{position}", *parameter)
             for position, parameter in enumerate(self._main.signature())
@@ -80,6 +82,22 @@ class Program:
         targets.register_targets_of(nodes)
         with self._refusal("cannot be run"):
             return {f"out{i}": result for i, result in enumerate(self._module.run(arguments))}
+
+    def _check_captured(self, inputs: Mapping[str, Any]) -> None:
+        """Refuse inputs that fit the last parameters, and leave the first ones without values."""
+        wanted = [(shape, dtype) for _, shape, dtype in self._main.signature()]
+        keys = (f"arg{position}" for position in range(len(wanted)))
+        keys_given = list(itertools.takewhile(inputs.__contains__, keys))
+        missing = len(wanted) - len(keys_given)
+        if not (missing and keys_given):
+            return
+        if wanted[missing:] == [(inputs[key].shape, inputs[key].dtype.name) for key in keys_given]:
+            raise hwabs.ArgumentError(
+                f"{self.name} takes {len(wanted)} arrays, but the inputs have no "
+                f"arg{len(keys_given)}. If the function captured an array of over 1 KiB, JAX 0.12 "
+                "made that a leading parameter. Put such arrays first in the inputs, or save the "
+                "program again with JAX_EMBEDDED_CONSTANTS_MAX_BYTES=-1"
+            )
 
     def _argument(
         self,

@@ -1,6 +1,6 @@
 """Which rewriters run, and which are made to rewrite even where that would be slower."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -10,6 +10,8 @@ from hwabs_xla_cpu.fusion.patterns import lookup, pooling
 from hwabs_xla_cpu.fusion.rewriter import Rewriter
 
 Names = str | Iterable[str]
+
+BUILT_IN = (lookup.REWRITER, pooling.POOLING, pooling.CHAIN)
 
 
 @attrs.frozen
@@ -22,7 +24,10 @@ class Selection:
 def select(disable: Names = (), force: Names = ()) -> Selection:
     """The built-in rewriters and those of plugins, less the disabled ones."""
     offered = [each for each in hwabs.list_rewriters() if isinstance(each, Rewriter)]
-    rewriters = [lookup.REWRITER, pooling.POOLING, pooling.CHAIN, *offered]
+    return choose([*BUILT_IN, *offered], disable, force)
+
+
+def choose(rewriters: Sequence[Rewriter], disable: Names = (), force: Names = ()) -> Selection:
     names = tuple(rewriter.name for rewriter in rewriters)
     if taken := [name for name in names if names.count(name) > 1]:
         raise hwabs.PluginError(f"a plugin's rewriter has the built-in name {taken[0]!r}")

@@ -1,6 +1,8 @@
 """`hwabs fuse`. Most tests run its job in this process, to spare JAX's start-up."""
 
 import json
+import os
+import pickle
 from pathlib import Path
 
 import jax
@@ -10,7 +12,7 @@ from click.testing import CliRunner
 
 from hwabs.cli import main
 from hwabs.files import load_arrays, save_arrays
-from hwabs_xla_cpu.fusion import job
+from hwabs_xla_cpu.fusion import program_files
 from hwabs_xla_cpu.fusion.job import Job
 from tests.backends.xla_cpu.fusion.spellings import bag
 from tests.backends.xla_cpu.fusion.support import CHAINED, CORPUS, assert_close, hard_inputs
@@ -88,6 +90,7 @@ def test_a_written_module_runs_again_in_a_fresh_process(name, start):
     assert_ran(apart(name, *RUN))
 
 
+@pytest.mark.versions
 def test_a_module_from_the_first_release_runs(fuse):
     assert_ran(fuse(FROZEN, *RUN))
 
@@ -110,6 +113,21 @@ def test_a_byte_order_mark_crlf_and_comments_change_nothing(fuse):
     assert_ran(fuse(written(text.replace("\n", "\r\n")), *RUN))
 
 
+@pytest.fixture
+def embedded_constants():
+    """The setting without which JAX 0.12 leaves a large captured array out of a program's text."""
+    if jax.__version_info__ < (0, 12):
+        yield
+        return
+    name = "jax_embedded_constants_max_bytes"
+    before = jax.config.values[name]
+    jax.config.update(name, -1)
+    yield
+    jax.config.update(name, before)
+
+
+@pytest.mark.versions
+@pytest.mark.usefixtures("embedded_constants")
 @pytest.mark.parametrize("dialect", ["hlo", "stablehlo"])
 def test_jax_text_with_a_captured_table_survives_writing(fuse, dialect):
     (table, ids), _ = hard_inputs(dtype="bfloat16", rows=200)
@@ -121,6 +139,56 @@ def test_jax_text_with_a_captured_table_survives_writing(fuse, dialect):
     save_arrays("in.npz", {"arg0": ids.astype(">i4")})
     assert fuse("new.txt", "--run", "in.npz", "--output", "out.npz").exit_code == 0
     assert_close(dict(load_arrays("out.npz")), function(ids))
+
+
+def test_inputs_without_a_table_that_became_a_parameter(fuse):
+    table, ids = hard_inputs()[0]
+    save_arrays("in.npz", {"arg0": ids})
+    program = written(jax.jit(bag()).lower(table, ids).as_text())
+    result = fuse(program, "--run", "in.npz", "--output", "out.npz")
+    assert_refused(result, "no arg1", "captured", "JAX_EMBEDDED_CONSTANTS_MAX_BYTES=-1")
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("dialect", ["hlo", "stablehlo"])
+def test_bags_of_one_slot_in_jax_text(fuse, dialect):
+    arguments, _ = hard_inputs(slots=1)
+    source = written(jax.jit(bag()).lower(*arguments).as_text(dialect, debug_info=True))
+    save_arrays("in.npz", {"arg0": arguments[0], "arg1": arguments[1]})
+    result = fuse(source, "--run", "in.npz", "--output", "out.npz", "--json")
+    assert json.loads(result.stdout)["matches"] == CHAINED
+    assert_close(dict(load_arrays("out.npz")), jax.jit(bag())(*arguments))
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.safetensors"])
+def test_a_file_of_arrays_is_no_program(fuse, name):
+    save_arrays(name, {"x": np.zeros(3)})
+    assert_refused(fuse(name), f"{name} holds arrays, not a program", "--run")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"ML\xefR\x0dStableHLO\0", "is MLIR bytecode"),
+        (pickle.dumps([1.5]), "is a binary file"),
+        (np.random.default_rng(0).bytes(500), "is a binary file"),
+        (bytes(64), "is a binary file"),
+        ("HloModule m".encode("utf-16"), "save it as UTF-8"),
+        ("// é\nHloModule m".encode("latin-1"), "save it as UTF-8"),
+    ],
+    ids=["bytecode", "pickle", "noise", "zeros", "utf-16", "latin-1"],
+)
+def test_only_text_is_told_to_be_utf_8(fuse, data, message):
+    Path("program").write_bytes(data)
+    assert_refused(fuse("program"), message)
+
+
+def test_a_program_from_a_pipe(fuse):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write(CHAIN.read_bytes())
+    with os.fdopen(reading):
+        assert_ran(fuse(f"/dev/fd/{reading}", *RUN))
 
 
 @pytest.mark.parametrize(
@@ -168,7 +236,7 @@ def test_optimised_hlo(fuse):
 
 def test_a_file_past_the_limit(fuse):
     with Path("huge.hlo").open("wb") as file:
-        file.truncate(job.MAX_FILE_BYTES + 1)
+        file.truncate(program_files.MAX_FILE_BYTES + 1)
     assert_refused(fuse("huge.hlo"), "the limit is 256 MiB")
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import hwabs
 from hwabs_xla_cpu import fuse
-from hwabs_xla_cpu.fusion import Match, NearMiss, Rewriter, jaxlib_api, requirements
+from hwabs_xla_cpu.fusion import Match, NearMiss, Rewriter
 from tests.backends.xla_cpu.fusion.spellings import bag, selected_sum
 from tests.backends.xla_cpu.fusion.support import ALL, assert_close, check, hard_inputs
 
@@ -100,9 +100,9 @@ def test_a_broken_rewriter_is_named():
         fuse(jnp.tanh)(jnp.zeros(3))
 
 
-def test_an_untested_jax_is_tried_before_use(monkeypatch):
-    monkeypatch.setattr(jax, "__version__", "9.9")
-    requirements.require_jax.__wrapped__()
-    monkeypatch.setattr(jaxlib_api, "xla_client", None)
-    with pytest.raises(hwabs.UnsupportedError, match=r"JAX 9\.9 .* pip install jax==0\.10\.2"):
-        requirements.require_jax.__wrapped__()
+@pytest.mark.versions
+@pytest.mark.usefixtures("fresh_registry")
+def test_a_replacement_may_capture_a_large_array():
+    ramp = jnp.arange(1000.0)
+    offer(Rewriter("ramp", 1, "tanh", lambda root: Match(root.operands, lambda x: x + ramp)))
+    assert_close(fuse(jnp.tanh)(jnp.ones(1000)), ramp + 1)

@@ -144,6 +144,18 @@ def test_sizes(sizes):
     assert check(bag("guarded by a select"), *hard_inputs(**sizes)).matches == CHAINED
 
 
+@pytest.mark.versions
+@pytest.mark.parametrize("pooling", [name for name in POOLINGS if name != "einsum"])
+def test_bags_of_one_slot_are_fused_whole(pooling):
+    report = check(bag(pooling=pooling), *hard_inputs(slots=1))
+    assert (report.matches, report.near_misses) == (CHAINED, ())
+
+
+def test_a_squeeze_is_no_pooling():
+    report = check(lambda table, ids: LOOKUPS["take"](table, ids)[:, 0], *hard_inputs(slots=1))
+    assert report.matches == dict(zip(ALL, (1, 0, 0), strict=True))
+
+
 def test_rows_of_several_axes_are_one_row():
     def heads(table, ids):
         rows = table.reshape(-1, 3, 2)[ids]

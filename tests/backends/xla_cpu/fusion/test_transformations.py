@@ -41,6 +41,7 @@ def test_vmap(axes, table, ids):
     same_when_fused(lambda f: jax.vmap(f, axes), table, ids, kernels=1)
 
 
+@pytest.mark.versions
 def test_vmap_keeps_unbatched_results_and_axis_names():
     def function(table, ids):
         return table.sum(), jax.lax.psum(BAG(table, ids), "batch")
@@ -49,6 +50,7 @@ def test_vmap_keeps_unbatched_results_and_axis_names():
     assert_close(mapped(fuse(function))(TABLE, IDS), mapped(function)(TABLE, IDS))
 
 
+@pytest.mark.versions
 def test_inside_scan():
     def scanned(f):
         return lambda table, ids: jax.lax.scan(lambda t, i: (t + 1, f(t, i)), table, ids)
@@ -109,11 +111,21 @@ def test_pytrees_keywords_static_arguments_and_captured_tables():
     assert fused.__name__ == "model"
 
 
+@pytest.mark.versions
 def test_a_captured_tracer_is_differentiated():
     def loss(table, wrap):
         return wrap(lambda ids: BAG(table, ids))(IDS).sum()
 
     assert_close(jax.grad(loss)(TABLE, fuse), jax.grad(loss)(TABLE, jax.jit))
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit, jax.vmap], ids=["", "jit", "vmap"])
+def test_a_large_captured_table(transform):
+    (table, ids), _ = hard_inputs(bags=(3, 4), rows=200)
+    function = functools.partial(BAG, jnp.asarray(table))
+    assert_close(transform(fuse(function))(ids), function(ids))
+    assert fuse(function).report(ids).matches == CHAINED
 
 
 def test_side_effects_happen_once_and_in_order():
@@ -132,6 +144,7 @@ def test_side_effects_happen_once_and_in_order():
     assert fused.report(TABLE, IDS).fused
 
 
+@pytest.mark.versions
 def test_a_mutable_array_is_updated():
     total = jax.new_ref(jnp.zeros(()))
 
@@ -152,6 +165,7 @@ def test_a_mutable_array_of_its_own():
     check(function, (TABLE, IDS))
 
 
+@pytest.mark.versions
 def test_checkify_sees_inside():
     error, _ = checkify.checkify(fuse(bag("index")), checkify.index_checks)(TABLE, IDS)
     assert "out-of-bounds" in error.get()
