@@ -21,7 +21,6 @@ from jax.interpreters import mlir
 from jaxlib import xla_client
 from jaxlib.cpu import _lapack
 from jaxlib.mlir import ir, passmanager
-from jaxlib.mlir._mlir_libs._jax_mlir_ext import inlined_func_call
 from jaxlib.mlir.dialects import stablehlo
 
 from hwabs import dtypes
@@ -102,10 +101,11 @@ class Function:
         return list(self._values)
 
     def location(self, node: Node) -> str:
-        """The source line that a node came from or, failing that, its name."""
+        """The source line that a node came from or, failing that, its name and its callers'."""
         text = str(self._values[node].location)
-        found = re.search(r'"(?:[^"]*/)?([^"/]+)":(\d+)', text) or re.search(r'"([^"]+)"', text)
-        return ":".join(found.groups()) if found else ""
+        if found := re.search(r'"(?:[^"]*/)?([^"/]+)":(\d+)', text):
+            return ":".join(found.groups())
+        return "/".join(reversed(re.findall(r'"([^"]+)"', text)))
 
     def origin(self, node: Node) -> str:
         """The JAX primitive that a node was lowered from, if the program still names it."""
@@ -240,10 +240,18 @@ def _is_plain(call: Any, callee: Any) -> bool:
 
 
 def _substitute(values: Any, function: Any, arguments: Any, before: Any) -> None:
-    with ir.InsertionPoint(before):
-        results = inlined_func_call(function, list(arguments), loc=before.location)
-    for old, new in zip(values, results, strict=True):
+    """Copy a function's body in front of an operation, and use its results in place of `values`."""
+    copy = function.clone(ip=False)
+    body = copy.regions[0].blocks[0]
+    for parameter, argument in zip(body.arguments, arguments, strict=True):
+        parameter.replace_all_uses_with(argument)
+    *steps, end = (each.operation for each in body.operations)
+    for step in steps:
+        step.location = ir.Location.callsite(step.location, [before.location])
+        step.move_before(before)
+    for old, new in zip(values, end.operands, strict=True):
         old.replace_all_uses_with(new)
+    copy.erase()
 
 
 def _shape_and_dtype(kind: Any, names: dict[str, str]) -> tuple[tuple[int, ...] | None, str | None]:
