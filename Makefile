@@ -4,13 +4,20 @@ BIN = $(VENV)/bin
 # Which PyTorch the tests get. A CPU build is enough, and several GB smaller.
 TORCH ?= torch
 
-.PHONY: conform test test-cuda lint format
+.PHONY: conform test test-lowest test-newest test-cuda lint format
 
 conform: $(VENV)/.installed
 	$(BIN)/hwabs conform
 
 test: $(VENV)/.developing
-	$(BIN)/pytest -n auto --dist loadscope
+	$(BIN)/pytest -n auto --dist loadscope --ignore tests/versions
+
+# A short check, in an environment of its own with the lowest or the newest releases allowed.
+# pytest 7 cannot import the tests' helpers in the mode that pyproject.toml sets.
+test-lowest test-newest: test-%: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet "uv>=0.8"
+	$(BIN)/python tests/versions/environment.py $* $(VENV)/$*
+	$(VENV)/$*/bin/pytest --import-mode=append -m versions tests/versions tests/backends/xla_cpu/fusion
 
 # The example plugin and Triton stay out of the environment, where they would add targets.
 test-cuda: $(VENV)/.developing
