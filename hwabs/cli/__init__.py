@@ -10,6 +10,8 @@ import hwabs
 from hwabs._kernels import load
 from hwabs._plugins.built_in import COMMANDS
 from hwabs._plugins.registry import REGISTRY
+from hwabs.cli._pipes import ignoring_closed_pipes
+from hwabs.cli._signals import cleaning_up_on_signals
 from hwabs.cli.options import plugin_option
 from hwabs.text import cause_text, did_you_mean, plain
 
@@ -21,6 +23,10 @@ class BadInput(click.ClickException):
 
 
 class Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with cleaning_up_on_signals(), ignoring_closed_pipes():
+            return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         try:
             offered = REGISTRY.table().commands
@@ -41,7 +47,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
             if ctx.params["traceback"]:

@@ -1,47 +1,37 @@
-"""Reading users' text files, and writing files so that nothing is lost."""
+"""Text files, which are always UTF-8."""
 
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import codecs
+import re
 from pathlib import Path
 
 from hwabs.errors import ArgumentError
+from hwabs.files._writing import StrPath, replacing
 
-StrPath = str | os.PathLike[str]
+_UTF_16_OR_32 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_NEVER_IN_TEXT = rb"[\0-\x08]"
 
 
 def read_text(path: StrPath) -> str:
     """A UTF-8 file's text, whatever its line endings and with or without a byte order mark."""
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return decode_text(Path(path).read_bytes(), path)
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from error
+
+
+def decode_text(data: bytes, path: StrPath) -> str:
+    """`read_text` for bytes that have already been read from `path`."""
+    if re.search(_NEVER_IN_TEXT, data) and not data.startswith(_UTF_16_OR_32):
+        raise ArgumentError(f"cannot read {path}: it is a binary file, not UTF-8 text")
+    try:
+        return re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ArgumentError(
             f"cannot read {path}: it is not UTF-8 text; save it as UTF-8"
         ) from error
 
 
-@contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """A temporary file to write, which takes the place of `path` once it is whole."""
-    try:
-        if Path(path).is_char_device() or Path(path).is_fifo():  # such as /dev/stdout
-            yield Path(path)
-            return
-        final = Path(path).resolve()  # a link keeps pointing at the file
-        with tempfile.TemporaryDirectory(dir=final.parent, prefix=".hwabs-") as folder:
-            draft = Path(folder, Path(path).name)
-            yield draft
-            if final.is_file():
-                shutil.copymode(final, draft)
-            draft.replace(final)
-    except OSError as error:
-        raise ArgumentError(f"cannot write {path}: {error.strerror or error}") from error
-
-
 def write_text(path: StrPath, text: str) -> None:
+    """Write `text` as UTF-8, by way of `replacing`."""
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 import hwabs
 from hwabs._plugins.built_in import COMMANDS
 from hwabs.dtypes import as_dtype
-from hwabs.files import replacing
 from hwabs.files._array_files import SUFFIXES, load_arrays, save_arrays
 from tests.tiny import X, plugin, source
 
@@ -80,6 +79,14 @@ def test_run_finds_arrays_by_position_name_and_key(cli):
         assert_array_equal(saved["y"], expected.y)
 
 
+def test_run_reads_and_writes_files_with_long_names(cli):
+    given, saved = "i" * 250 + ".npz", "o" * 250 + ".npy"
+    np.savez(given, rows=X, other=X[0])
+    for word in (f"{given}:rows", f"x={given}:rows"):
+        assert cli("run", "segsum", word, "-t", "reference", "-o", saved).exit_code == 0
+        assert_array_equal(np.load(saved), hwabs.segsum(X, target="reference"))
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -122,18 +129,6 @@ def test_bad_input_gets_one_message(cli, site, words, message):
     result = cli(*words.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
-
-
-def test_a_file_is_replaced_only_once_the_new_one_is_whole():
-    def write_half():
-        with replacing("y.npy") as draft:
-            draft.write_text("half")
-            raise KeyboardInterrupt
-
-    Path("y.npy").write_text("old")
-    with pytest.raises(KeyboardInterrupt):
-        write_half()
-    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("y.npy", "old")]
 
 
 def test_a_plugin_file_serves_any_command(cli, site):

@@ -46,7 +46,7 @@ def command(
     if html is not None:
         write_text(html, plan.to_html())
     if trace is not None:
-        write_text(trace, json.dumps(plan.to_trace()))
+        write_text(trace, json.dumps(plan.to_trace()) + "\n")
     if as_json:
         print_json(plan.to_dict())
     else:

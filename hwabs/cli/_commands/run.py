@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from os.path import lexists
 from typing import Any
 
 import click
@@ -11,7 +11,7 @@ from hwabs._schema.schema import Schema
 from hwabs.cli import options
 from hwabs.cli.output import print_json, print_text
 from hwabs.dtypes import as_dtype, is_float
-from hwabs.files._array_files import SUFFIXES, load_arrays, save_arrays, suffix_of
+from hwabs.files._array_files import SUFFIXES, load_arrays, output_suffix, save_arrays, suffix_of
 from hwabs.protocols import Array
 from hwabs.targets import label
 from hwabs.text import did_you_mean
@@ -46,7 +46,7 @@ def command(
     """
     schema = options.op_named(op, targets)
     if output is not None:
-        suffix_of(output)
+        output_suffix(output)  # a wrong one is refused before the work is done
     arrays = _read_inputs(schema, inputs)
     if dtype is not None:
         arrays = _converted(schema, arrays, as_dtype(dtype))
@@ -97,10 +97,10 @@ def _read_input(schema: Schema, word: str, free: list[str]) -> Mapping[str, Arra
 def _split(word: str) -> tuple[str | None, str, str | None]:
     """`NAME=FILE:KEY`, of which only FILE is needed. A real file's name is never split."""
     name, equals, rest = word.partition("=")
-    is_named = equals and name.isidentifier() and not Path(word).exists()
+    is_named = equals and name.isidentifier() and not lexists(word)
     rest = rest if is_named else word
     path, colon, key = rest.rpartition(":")
-    has_key = colon and path.lower().endswith(SUFFIXES) and not Path(rest).exists()
+    has_key = colon and path.lower().endswith(SUFFIXES) and not lexists(rest)
     return name if is_named else None, path if has_key else rest, key if has_key else None
 
 

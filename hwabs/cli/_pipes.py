@@ -1,0 +1,54 @@
+"""Letting a command finish after the reader of its output has gone, as with `| head`."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any
+
+
+@contextmanager
+def ignoring_closed_pipes() -> Iterator[None]:
+    """Discard what is printed to a closed pipe, whether by hwabs, a plugin or a library."""
+    with (
+        _forgiving(sys.stdout, sys.__stdout__) as stdout,
+        _forgiving(sys.stderr, sys.__stderr__) as stderr,
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+    ):
+        yield
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except ConnectionError:
+            return len(data)
+
+
+@contextmanager
+def _forgiving(stream: Any, original: Any) -> Iterator[Any]:
+    if stream is None or stream is not original or not _has_reader(stream.fileno()):
+        yield stream
+        return
+    stream.flush()
+    pipe = _Pipe(stream.fileno(), "w", closefd=False)
+    text = io.TextIOWrapper(
+        pipe if stream.write_through else io.BufferedWriter(pipe),
+        stream.encoding,
+        stream.errors,
+        line_buffering=stream.line_buffering,
+        write_through=stream.write_through,
+    )
+    try:
+        yield text
+    finally:
+        text.flush()
+
+
+def _has_reader(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
