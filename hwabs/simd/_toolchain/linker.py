@@ -90,7 +90,7 @@ def _not_found(source: str) -> ArgumentError:
 
 @once
 def _jit() -> Any:
-    jit = llvm.create_lljit_compiler(machine.target_machine())
+    jit = llvm.create_lljit_compiler(machine.target_machine(), use_jit_link=not machine.is_x86())
     # Worker threads may still be spinning in its code while the interpreter shuts down.
     jit._owned = True
     return jit
