@@ -4,7 +4,9 @@ from importlib import import_module, util
 
 import lazy_loader
 
+from hwabs._system import thread_count as _thread_count  # noqa: F401  # for threadpoolctl to find
 from hwabs._system.forking import no_fork
+from hwabs._system.signals import holding_signals as _holding_signals
 
 __version__ = "0.1.0"
 
@@ -61,9 +63,10 @@ _public, __dir__, __all__ = lazy_loader.attach(
 
 def __getattr__(name: str) -> object:
     if name != "torch":  # kept out of __all__, so that `import *` does not import PyTorch
-        with no_fork:
+        with no_fork, _holding_signals():
             globals()[name] = _public(name)
         return globals()[name]
     if util.find_spec("torch") is None:
         raise AttributeError("hwabs.torch needs PyTorch: install hwabs's [torch] extra")
-    return import_module("hwabs.torch")
+    with _holding_signals():
+        return import_module("hwabs.torch")

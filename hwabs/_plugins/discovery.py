@@ -14,6 +14,7 @@ import attrs
 
 from hwabs._plugins.config import Config
 from hwabs._plugins.plugin import Plugin, Standing
+from hwabs._plugins.reloading import forget_edited
 from hwabs.errors import PluginError
 from hwabs.targets import canonical
 
@@ -129,7 +130,17 @@ def is_path(source: str) -> bool:
 
 def import_source(source: str) -> object:
     """The plugin in a Python file, or the one that `module` or `module:attribute` names."""
-    return _import_file(Path(source).resolve()) if is_path(source) else resolve_name(source)
+    return _import_file(Path(source).resolve()) if is_path(source) else _import_name(source)
+
+
+def _import_name(source: str) -> object:
+    top_name = source.partition(":")[0].partition(".")[0]
+    with suppress(ValueError):  # a bad name, or a module that came from no file
+        spec = None if top_name in sys.stdlib_module_names else util.find_spec(top_name)
+        if spec and spec.origin:
+            file = Path(spec.origin).resolve()
+            forget_edited(file.parent if spec.submodule_search_locations else file)
+    return resolve_name(source)
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -143,6 +154,7 @@ def _import_file(path: Path) -> ModuleType:
     if str(home.parent) not in sys.path:
         sys.path.append(str(home.parent))  # for its neighbours; last, so that it hides nothing
     name = home.stem.replace(".", "_")
+    forget_edited(home)
     if path in _RUN_FROM_FILES:  # it may have been mended since
         for stale in [n for n in sys.modules if n.partition(".")[0] == name]:
             del sys.modules[stale]

@@ -1,16 +1,18 @@
 """Memory for results."""
 
+import _thread
 import contextlib
 import ctypes
 import mmap
 import weakref
 from collections import deque
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
 from hwabs._specs import ArraySpec
+from hwabs._system.resources import usable_memory
 from hwabs.errors import CapacityError
 from hwabs.protocols import Array
 from hwabs.text import bytes_text
@@ -50,18 +52,11 @@ def allocator(spec: ArraySpec) -> Callable[[], Array]:
 
 def check_fits_machine(spec: ArraySpec, name: str = "the result") -> None:
     """Refuse now what the system would grant, and then kill the process for using."""
-    if spec.nbytes >= _CHECK_FROM and spec.nbytes > _machine_bytes():
+    if spec.nbytes >= _CHECK_FROM and spec.nbytes > usable_memory():
         raise CapacityError(
             f"{name} ({spec}) needs {bytes_text(spec.nbytes)}, "
-            f"and this machine has {bytes_text(_machine_bytes())} of memory"
+            f"and this machine has {bytes_text(usable_memory())} of memory for this process"
         )
-
-
-@cache
-def _machine_bytes() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().total)
 
 
 def _allocate_mapped(spec: ArraySpec) -> Array:
@@ -95,9 +90,13 @@ def _new_mapping(spec: ArraySpec) -> mmap.mmap:
 
 
 def _keep_idle(mapping: mmap.mmap) -> None:
-    with contextlib.suppress(OSError, IndexError):
+    try:
         if len(mapping) <= _MAX_IDLE_BYTES:
             mapping.madvise(mmap.MADV_FREE)  # the system may take the pages whenever it needs them
             _idle.append(mapping)
         while sum(map(len, _idle.copy())) > _MAX_IDLE_BYTES:
             _idle.popleft()
+    except (OSError, IndexError):
+        pass
+    except KeyboardInterrupt:  # a finalizer's exception is lost, so send Ctrl-C again from outside
+        _thread.start_new_thread(_thread.interrupt_main, ())

@@ -1,3 +1,5 @@
+# The public names, for type checkers. `__init__.py` imports each on first use.
+
 from ._norms.narrow import narrow_moments as narrow_moments
 from ._norms.narrow import normalize_narrow as normalize_narrow
 from ._norms.rows import group_moments as group_moments
@@ -9,6 +11,7 @@ from ._pool.atomics import call as call
 from ._pool.jobs import parallel as parallel
 from ._pool.threads import get_num_threads as get_num_threads
 from ._pool.threads import set_num_threads as set_num_threads
+from ._pool.threads import usable_cores as usable_cores
 from ._toolchain.arguments import Fixed as Fixed
 from ._toolchain.arguments import Layout as Layout
 from ._toolchain.arguments import Strided as Strided

@@ -1,8 +1,13 @@
+import json
+import os
 import shutil
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import hwabs
 from hwabs.simd._toolchain import cache
 from tests.simd.samples import run_python
 
@@ -107,6 +112,117 @@ def test_the_cache_is_bounded_and_leaves_other_files(source, tmp_path, monkeypat
     for key in "abcde":
         cache.write(key, b"code", source)
     assert sorted(file.suffix for file in tmp_path.iterdir()) == [".kernel"] * 3 + [".txt"]
+
+
+def test_an_entry_depends_on_every_folder_of_the_toolkit(source, tmp_path):
+    toolkit = Path(hwabs.__file__).resolve().parent / "simd"
+    cache.write("key", b"code", [])
+    (entry,) = tmp_path.iterdir()
+    digests = json.loads(entry.read_bytes().splitlines()[1])
+    assert set(digests) == {str(file.parent) for file in toolkit.rglob("*.py")}
+
+
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777])
+def test_a_folder_that_others_can_write_is_neither_read_nor_written(source, tmp_path, mode):
+    cache.write("key", b"code", source)
+    tmp_path.chmod(mode)
+    assert cache.read("key") is None
+    cache.write("other", b"code", source)
+    assert len(list(tmp_path.iterdir())) == 1
+    tmp_path.chmod(0o755)
+    assert cache.read("key") == b"code"
+
+
+def give_away(path):
+    if os.geteuid():
+        pytest.skip("only root can give a file to another user")
+    os.chown(path, 54321, -1)
+
+
+def test_another_users_folder_is_not_read(source, tmp_path):
+    cache.write("key", b"code", source)
+    give_away(tmp_path)
+    assert cache.read("key") is None
+
+
+def replace_by_link(entry):
+    entry.symlink_to(entry.rename(entry.with_name("notes.txt")))
+
+
+def replace_by_pipe(entry):
+    entry.unlink()
+    os.mkfifo(entry, 0o600)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda entry: entry.chmod(0o660),
+        lambda entry: entry.chmod(0o606),
+        give_away,
+        replace_by_link,
+        replace_by_pipe,
+    ],
+)
+def test_an_entry_that_is_not_ours_alone_is_replaced(source, tmp_path, spoil):
+    cache.write("key", b"old", source)
+    spoil(*tmp_path.iterdir())
+    assert cache.read("key") is None
+    cache.write("key", b"new", source)
+    assert cache.read("key") == b"new"
+
+
+def test_the_cache_works_under_any_umask(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("HWABS_CACHE_DIR", str(tmp_path / "new"))
+    umask = os.umask(0)
+    try:
+        cache.write("key", b"code", source)
+    finally:
+        os.umask(umask)
+    assert cache.read("key") == b"code"
+
+
+def test_an_entry_under_anothers_name_is_a_miss(source, tmp_path):
+    cache.write("key", b"code", source)
+    cache.write("other", b"other code", source)
+    first, second = tmp_path.iterdir()
+    shutil.copyfile(first, second)
+    assert (cache.read("key"), cache.read("other")) in [(b"code", None), (None, b"other code")]
+
+
+def test_a_shared_cache_compiles_again(project, tmp_path):
+    shared = shutil.copytree(project / "saved", tmp_path / "shared")
+    assert call(project, HWABS_CACHE_DIR=shared) == "1 loaded"
+    shared.chmod(0o777)
+    assert call(project, HWABS_CACHE_DIR=shared) == "1 compiled"
+
+
+HOMELESS = """
+import os, pwd
+for name in ("HOME", "XDG_CACHE_HOME", "HWABS_CACHE_DIR"):
+    os.environ.pop(name, None)
+pwd.getpwuid = {}.__getitem__
+import hwabs
+print(hwabs.layer_norm([1.0, 3.0], eps=0), os.listdir())
+"""
+
+
+def test_a_user_with_no_home_compiles_with_no_cache(tmp_path):
+    assert call(tmp_path, HOMELESS) == "[-1.  1.] []"
+
+
+def test_hwabs_in_a_zip_file_without_its_stubs_compiles_and_caches(tmp_path):
+    package, archive = Path(hwabs.__file__).parent, tmp_path / "bundle.zip"
+    with zipfile.ZipFile(archive, "w") as bundle:
+        for file in package.rglob("*.py"):
+            bundle.write(file, file.relative_to(package.parent))
+        bundle.writestr("backend/__init__.py", "")
+        bundle.writestr("backend/kernel.py", KERNEL)
+        bundle.writestr("library/__init__.py", "")
+        bundle.writestr("library/helper.py", HELPER.format(7))
+    code = CALL + "assert 'bundle.zip' in simd.__file__"
+    results = [call(tmp_path, code, PYTHONPATH=archive) for _ in range(2)]
+    assert results == ["7 compiled", "7 loaded"]
 
 
 def test_kernels_compile_where_numba_is_switched_off(tmp_path):

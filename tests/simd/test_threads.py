@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import hwabs
 from hwabs import simd
@@ -46,6 +47,13 @@ def test_the_thread_count_is_respected():
     assert threads_used(item_bytes=8) == 1
     simd.set_num_threads(1)
     assert threads_used() == 1
+
+
+def test_threadpoolctl_limits_the_threads_that_run():
+    simd.set_num_threads(3)
+    with threadpoolctl.threadpool_limits(1):
+        assert threads_used() == 1
+    assert 2 <= threads_used() <= 3
 
 
 def test_workers_sleep_when_idle_and_wake_again():

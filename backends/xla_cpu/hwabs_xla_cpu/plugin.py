@@ -1,9 +1,9 @@
 """The `cpu` target, its kernels and the `fuse` command."""
 
-import os
 from pathlib import Path
 
 import hwabs
+from hwabs import simd
 from hwabs.dtypes import FLOATS
 
 _USUAL_L2_BYTES = 1 << 20
@@ -26,7 +26,7 @@ _STRIDED = ("table", "values")
 @hwabs.hookimpl
 def hwabs_targets() -> list[hwabs.TargetSpec]:
     description = "this machine's processor, with vector instructions and threads"
-    return [hwabs.TargetSpec("cpu", _usable_cores(), 1, _l2_bytes(), description=description)]
+    return [hwabs.TargetSpec("cpu", simd.usable_cores(), 1, _l2_bytes(), description=description)]
 
 
 @hwabs.hookimpl
@@ -46,10 +46,6 @@ def hwabs_kernels() -> list[hwabs.Kernel]:
 @hwabs.hookimpl
 def hwabs_commands() -> dict[str, str]:
     return {"fuse": "hwabs_xla_cpu.fusion.command:command"}
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _l2_bytes() -> int:

@@ -1,10 +1,10 @@
 """What the thread pool needs beyond plain loads and stores."""
 
 from llvmlite import ir
-from numba.core import types
 
 from hwabs.simd._pool.jobs import call_address
 from hwabs.simd._toolchain import machine
+from hwabs.simd._toolchain.numba_api import types
 from hwabs.simd._toolchain.values import I64, Code, Value, primitive
 
 

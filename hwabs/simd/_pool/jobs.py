@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from hwabs.simd._pool import threads
 from hwabs.simd._toolchain import compiler
-from hwabs.simd._toolchain.linker import POOL_SYMBOL
+from hwabs.simd._toolchain.numba_api import cgutils, intrinsic, types
+from hwabs.simd._toolchain.symbols import POOL_SYMBOL
 from hwabs.simd._toolchain.values import I64, Code, Value
 
 # Less work than this does not repay the hand-off to another thread.

@@ -50,7 +50,7 @@ def serve() -> Callable[..., None]:
 
 def _share(pool_at: int, task: int, frame: int, items: int, work: int, max_threads: int) -> None:
     pool = pointer(pool_at, "int64")
-    count = pool[threads.LIMIT]
+    count = pointer(pool[threads.LIMIT_AT], "int64")[0]
     for limit in (items, work // BYTES_PER_THREAD, max_threads if max_threads > 0 else count):
         count = limit if limit < count else count
     if count < 2 or not atomics.change(pool, BUSY, 0, 1):

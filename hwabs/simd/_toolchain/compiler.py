@@ -5,19 +5,15 @@ only lowers each function, and LLVM runs once over the whole kernel, in a fracti
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import llvmlite.binding as llvm
-import numba
-from numba.core import compiler, types
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
 
-from hwabs.simd._toolchain import machine
-from hwabs.simd._toolchain.linker import ENTRY_SYMBOL
+from hwabs._system.signals import deliver_signals
+from hwabs.simd._toolchain import machine, numba_api
+from hwabs.simd._toolchain.numba_api import types
+from hwabs.simd._toolchain.symbols import ENTRY_SYMBOL
 from hwabs.simd._toolchain.values import Code
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -37,14 +33,9 @@ def function(python_function: _Function) -> _Function:
     nothing is reordered or fused, and division by zero does not raise.
     """
 
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = python_function
-
-        def generic(self, argument_types: tuple[Any, ...], keywords: Any) -> Any:
-            if keywords:
-                return None
-            whole = lower(python_function, argument_types).signature
-            return whole.return_type(*whole.args[: len(argument_types)])
+    def type_call(argument_types: tuple[Any, ...]) -> Any:
+        whole = lower(python_function, argument_types).signature
+        return whole.return_type(*whole.args[: len(argument_types)])
 
     def emit_call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lowered = lower(python_function, signature.args)
@@ -53,8 +44,7 @@ def function(python_function: _Function) -> _Function:
             context.call_conv.return_status_propagate(builder, status)
         return result
 
-    infer_global(python_function, types.Function(Template))
-    lower_builtin(python_function, types.VarArg(types.Any))(emit_call)
+    numba_api.implement(python_function, type_call, emit_call, [(types.VarArg(types.Any),)])
     return python_function
 
 
@@ -64,15 +54,10 @@ def lower(python_function: Callable[..., Any], argument_types: tuple[Any, ...]) 
     omitted = [types.Omitted(each.default) for each in rest if each.default is not each.empty]
     key = python_function, (*map(_without_number, argument_types), *omitted)
     if key not in _lowered:
-        flags = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.forceinline = True
-        flags.nrt = False
-        flags.error_model = "numpy"
-        cpu_target.target_context.refresh()
-        contexts = cpu_target.typing_context, cpu_target.target_context
-        _lowered[key] = compiler.compile_extra(*contexts, *key, None, flags, {})
+        deliver_signals()
+        _lowered[key] = numba_api.lower(*key)
         _source_files[_lowered[key].library] = python_function.__code__.co_filename
+        deliver_signals()
     return _lowered[key]
 
 
@@ -85,8 +70,7 @@ def _without_number(numba_type: Any) -> Any:
 
 def call_lowered(code: Code, lowered: Any, arguments: Sequence[Any]) -> tuple[Any, Any]:
     """Emit a call. Gives Numba's status, which tells whether it raised, and the result."""
-    # Not `add_linking_library`, which would optimise and assemble the callee on its own.
-    code.context.active_code_library._linking_libraries.append(lowered.library)
+    numba_api.link_later(code.context, lowered.library)
     omitted = map(code.context.get_constant_null, lowered.signature.args[len(arguments) :])
     status, result = code.context.call_internal_no_propagate(
         code.builder, lowered.fndesc, lowered.signature, [*arguments, *omitted]
@@ -96,7 +80,7 @@ def call_lowered(code: Code, lowered: Any, arguments: Sequence[Any]) -> tuple[An
 
 def optimise(library: Any) -> Built:
     """Link a library with all that it calls, keeping only the entry point visible."""
-    libraries = list(dict.fromkeys(_with_callees(library)))
+    libraries = list(dict.fromkeys(numba_api.with_callees(library)))
     module = llvm.parse_assembly(library.get_llvm_str())
     for callee in libraries[1:]:
         part = llvm.parse_assembly(callee.get_llvm_str())
@@ -105,18 +89,12 @@ def optimise(library: Any) -> Built:
     _set_linkage(module, "internal")
     module.get_function(ENTRY_SYMBOL).linkage = "external"
 
+    deliver_signals()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     passes = llvm.create_pass_builder(machine.optimising_machine(), options)
     passes.getModulePassManager().run(module, passes)
     files = {_source_files[each] for each in libraries if each in _source_files}
-    toolkit = map(str, Path(__file__).parents[1].glob("*/__init__.py"))
-    return Built(module, files | {*toolkit, numba.__file__})
-
-
-def _with_callees(library: Any) -> Iterator[Any]:
-    yield library
-    for callee in dict.fromkeys(library._linking_libraries):
-        yield from _with_callees(callee)
+    return Built(module, files | {numba_api.NUMBA_FILE})
 
 
 def _set_linkage(module: Any, linkage: str) -> None:

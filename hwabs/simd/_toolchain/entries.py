@@ -2,61 +2,65 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
-from hwabs.errors import ArgumentError
-from hwabs.simd._norms import narrow  # noqa: F401  (defines the whole toolkit)
-from hwabs.simd._pool import atomics  # noqa: F401  (defines the whole toolkit)
+from hwabs.errors import ArgumentError, HwabsError
 from hwabs.simd._pool.jobs import BYTES_PER_THREAD, emit_job, external
-from hwabs.simd._toolchain import compiler
+from hwabs.simd._toolchain import compiler, numba_api, numpy_abi
 from hwabs.simd._toolchain.arguments import Fixed, Kind, Layout, Strided, element_bytes
-from hwabs.simd._toolchain.linker import ARRAY_TYPE_SYMBOL, ENTRY_SYMBOL
-from hwabs.simd._toolchain.values import ADDRESS, I8, I32, I64, Code, PointerType, Value
-from hwabs.simd._vectors import (
-    exponential,  # noqa: F401  (defines the whole toolkit)
-    modes,  # noqa: F401  (defines the whole toolkit)
+from hwabs.simd._toolchain.numba_api import cgutils, types
+from hwabs.simd._toolchain.symbols import ARRAY_TYPE_SYMBOL, ENTRY_SYMBOL
+from hwabs.simd._toolchain.values import (
+    ADDRESS,
+    I8,
+    I32,
+    I64,
+    Code,
+    Pointer,
+    PointerType,
+    Value,
+    Vector,
 )
+from hwabs.simd._vectors.memory import load
+from hwabs.simd._vectors.rows import write_row
 
-# Byte offsets in NumPy 2's array and dtype objects, which its ABI fixes.
-_HEAD = object.__basicsize__
-_TYPE = _HEAD - 8
-_DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + at for at in (0, 8, 16, 24, 40, 48))
-_KIND, _BYTE_ORDER, _ITEMSIZE = (_HEAD + at for at in (8, 10, 24))
-_C_CONTIGUOUS = 1
 _SWAPPED = ">" if sys.byteorder == "little" else "<"
 
 
 def build(form: str, function: Callable[..., Any], details: tuple[Any, ...]) -> compiler.Built:
-    context = cpu_target.target_context
-    with global_compiler_lock, _jit_enabled():
-        context.refresh()
-        library = context.codegen().create_library(ENTRY_SYMBOL)
+    """`function` as a "native" or a "callback", in one optimised module."""
+    try:
+        return _build(form, function, details)
+    except HwabsError:
+        raise
+    except Exception:
+        # The fault is the kernel's, unless one that is known to be right fails too.
+        with numba_api.blaming_numba():
+            _build("native", _trial, ("float32",))
+        raise
+
+
+def _trial(start: int, stop: int, row: Pointer) -> None:
+    write_row(row + start, stop - start, _doubled, row + start)
+
+
+@compiler.function
+def _doubled(row: Pointer, start: int, count: int) -> Vector:
+    return load(row, start, count) * 2
+
+
+def _build(form: str, function: Callable[..., Any], details: tuple[Any, ...]) -> compiler.Built:
+    define = _define_builtin if form == "native" else _define_callback
+    with numba_api.compiling(ENTRY_SYMBOL) as (context, library):
         module = context.create_module(ENTRY_SYMBOL)
-        with context.push_code_library(library):
-            define = _define_builtin if form == "native" else _define_callback
-            define(context, module, function, details)
+        define(context, module, function, details)
         library.add_ir_module(module)
         built = compiler.optimise(library)
     built.source_files.add(function.__code__.co_filename)
     return built
-
-
-@contextmanager
-def _jit_enabled() -> Iterator[None]:
-    """NUMBA_DISABLE_JIT is for the user's own functions: kernels cannot run uncompiled."""
-    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
-    try:
-        yield
-    finally:
-        numba.config.DISABLE_JIT = disabled
 
 
 def _begin(context: Any, module: Any, result: Any, parameters: list[Any]) -> Code:
@@ -130,7 +134,7 @@ class _Arguments:
     def read(self, name: str, kind: Kind) -> Value:
         context, builder = self.code.context, self.builder
         if isinstance(kind, Fixed):
-            numba_type = numba.typeof(kind.value)
+            numba_type = numba_api.typeof(kind.value)
             return Value(
                 numba_type, lambda b: context.get_constant_generic(b, numba_type, kind.value)
             )
@@ -139,8 +143,8 @@ class _Arguments:
         if isinstance(kind, Strided):
             return self._layout(self._checked_array(name, given, kind.dtype, 0), kind.dtype)
         if isinstance(kind, str):
-            array = self._checked_array(name, given, kind, _C_CONTIGUOUS)
-            return Value(PointerType(kind), self._field(array, _DATA, ADDRESS))
+            array = self._checked_array(name, given, kind, numpy_abi.C_CONTIGUOUS)
+            return Value(PointerType(kind), self._field(array, numpy_abi.DATA, ADDRESS))
         if kind is int:
             number = Value(types.int64, self.python.long_as_longlong(given))
             suspect = builder.icmp_signed("==", number.ir, I64(-1))
@@ -160,16 +164,16 @@ class _Arguments:
         message = f"{name} must be a {'C-contiguous ' if flags else ''}NumPy array of {element}"
         array_type = builder.bitcast(external(builder.module, ARRAY_TYPE_SYMBOL), ADDRESS)
         is_array = self.code.call(
-            "PyType_IsSubtype", I32, self._field(given, _TYPE, ADDRESS), array_type
+            "PyType_IsSubtype", I32, self._field(given, numpy_abi.TYPE, ADDRESS), array_type
         )
         self.require(cgutils.is_not_null(builder, is_array), message)
-        dtype = self._field(given, _DTYPE, ADDRESS)
+        dtype = self._field(given, numpy_abi.DTYPE, ADDRESS)
         kind = "V" if element == "bfloat16" else element[0]
         checks = [
-            ("==", self._field(dtype, _KIND, I8), ord(kind)),
-            ("==", self._field(dtype, _ITEMSIZE, I64), element_bytes(element)),
-            ("!=", self._field(dtype, _BYTE_ORDER, I8), ord(_SWAPPED)),
-            ("==", builder.and_(self._field(given, _FLAGS, I32), I32(flags)), flags),
+            ("==", self._field(dtype, numpy_abi.KIND, I8), ord(kind)),
+            ("==", self._field(dtype, numpy_abi.ITEMSIZE, I64), element_bytes(element)),
+            ("!=", self._field(dtype, numpy_abi.BYTE_ORDER, I8), ord(_SWAPPED)),
+            ("==", builder.and_(self._field(given, numpy_abi.FLAGS, I32), I32(flags)), flags),
         ]
         fits = cgutils.true_bit
         for relation, found, wanted in checks:
@@ -181,9 +185,9 @@ class _Arguments:
         sizes = PointerType("int64")
         numba_type = types.NamedTuple((PointerType(element), types.int64, sizes, sizes), Layout)
         fields = [
-            self._field(array, _DATA, ADDRESS),
-            self.builder.sext(self._field(array, _NDIM, I32), I64),
-            self._field(array, _SHAPE, ADDRESS),
-            self._field(array, _STRIDES, ADDRESS),
+            self._field(array, numpy_abi.DATA, ADDRESS),
+            self.builder.sext(self._field(array, numpy_abi.NDIM, I32), I64),
+            self._field(array, numpy_abi.SHAPE, ADDRESS),
+            self._field(array, numpy_abi.STRIDES, ADDRESS),
         ]
         return Value(numba_type, self.code.context.make_tuple(self.builder, numba_type, fields))

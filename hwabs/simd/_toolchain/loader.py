@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
-import numpy as np
 
-from hwabs.simd._pool import threads
+from hwabs._system import sources
 from hwabs.simd._toolchain import linker
 from hwabs.simd._toolchain.arguments import Fixed, Kind, as_kind
 from hwabs.simd._toolchain.linker import Source
@@ -39,11 +38,7 @@ class Native:
 
     def assembly(self) -> str:
         """The kernel's assembly, compiled afresh."""
-        from hwabs.simd._toolchain import entries, machine
-
-        with linker.exclusive():
-            module = entries.build("native", linker.resolve(self.source), self.kinds).module
-            return str(machine.target_machine().emit_assembly(module))
+        return linker.assembly("native", self.source, self.kinds)
 
 
 @functools.cache
@@ -54,7 +49,7 @@ def native(source: Source, *kinds: Any) -> Native:
     `Fixed`. Code named as "module:function" is cached on disk; a function object is not.
     """
     checked = tuple(map(as_kind, kinds))
-    address = linker.load("native", source, checked, _symbols())
+    address = linker.load("native", source, checked)
     return Native(source, checked, _builtin(address))
 
 
@@ -69,11 +64,10 @@ def callback(factory: Source, *constants: Any) -> int:
 
 @functools.cache
 def _callback(factory: Source, constants: tuple[Fixed, ...]) -> int:
-    return linker.load("callback", factory, constants, _symbols())
+    return linker.load("callback", factory, constants)
 
 
-def _symbols() -> dict[str, int]:
-    return {linker.POOL_SYMBOL: threads.pool_address(), linker.ARRAY_TYPE_SYMBOL: id(np.ndarray)}
+sources.cache_clearers.extend([native.cache_clear, _callback.cache_clear])
 
 
 class _MethodDef(ctypes.Structure):

@@ -5,14 +5,11 @@ from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.errors import TypingError
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import lower_builtin, models, register_model
 
+from hwabs.simd._toolchain import numba_api
 from hwabs.simd._toolchain.arguments import ELEMENTS, FLOATS, element_bytes
 from hwabs.simd._toolchain.machine import LANES
+from hwabs.simd._toolchain.numba_api import TypingError, cgutils, types
 
 # For annotations: such values exist only inside compiled code.
 Pointer: TypeAlias = Any
@@ -38,17 +35,10 @@ class VectorType(types.Type):  # type: ignore[misc]
         super().__init__(f"Vector({scalar})")
 
 
-@register_model(PointerType)
-class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: PointerType) -> None:
-        super().__init__(manager, numba_type, ADDRESS)
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: VectorType) -> None:
-        lane = manager.lookup(numba_type.scalar).get_value_type()
-        super().__init__(manager, numba_type, ir.VectorType(lane, LANES))
+numba_api.represent(PointerType, lambda pointer, llvm_type_of: ADDRESS)
+numba_api.represent(
+    VectorType, lambda vector, llvm_type_of: ir.VectorType(llvm_type_of(vector.scalar), LANES)
+)
 
 
 class Value(NamedTuple):
@@ -163,28 +153,22 @@ def define(operation: Any, emit: Emitter, *patterns: tuple[Any, ...]) -> None:
             return True
         return len(pattern) == len(argument_types) and all(map(isinstance, argument_types, pattern))
 
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = operation
-        prefer_literal = True
-
-        def generic(self, argument_types: tuple[Any, ...], keywords: Any) -> Any:
-            if keywords or not any(fits(pattern, argument_types) for pattern in patterns):
-                return None
-            return signature(_result_type(emit, argument_types), *argument_types)
+    def type_call(argument_types: tuple[Any, ...]) -> Any:
+        if not any(fits(pattern, argument_types) for pattern in patterns):
+            return None
+        return numba_api.signature(_result_type(emit, argument_types), *argument_types)
 
     def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         result = emit(Code(context, builder), *map(Value, call.args, arguments))
         return context.get_dummy_value() if result is None else result.ir
 
-    infer_global(operation, types.Function(Template))
-    for pattern in patterns:
-        lower_builtin(operation, *pattern)(lower)
+    numba_api.implement(operation, type_call, lower, patterns, prefer_literal=True)
 
 
 @cache
 def _result_type(emit: Emitter, argument_types: tuple[Any, ...]) -> Any:
     """Found by a rehearsal in a scratch function, so that no primitive needs typing rules."""
-    context = cpu_target.target_context
+    context = numba_api.target_context()
     prototype = ir.FunctionType(ir.VoidType(), [context.get_value_type(t) for t in argument_types])
     scratch = ir.Function(ir.Module(), prototype, "scratch")
     code = Code(context, ir.IRBuilder(scratch.append_basic_block()))

@@ -5,10 +5,9 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.core.errors import TypingError
 
 from hwabs.simd._toolchain.machine import LANES
+from hwabs.simd._toolchain.numba_api import TypingError, types
 from hwabs.simd._toolchain.values import (
     I32,
     I64,

@@ -4,9 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import types
-from numba.core.errors import TypingError
 
+from hwabs.simd._toolchain.numba_api import TypingError, types
 from hwabs.simd._toolchain.values import Code, Value, constant, primitive, shaped_like
 
 

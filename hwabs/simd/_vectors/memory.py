@@ -8,11 +8,10 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.errors import TypingError
 
 from hwabs.simd._toolchain.arguments import element_bytes
 from hwabs.simd._toolchain.machine import LANES, LINE_BYTES
+from hwabs.simd._toolchain.numba_api import TypingError, cgutils, types
 from hwabs.simd._toolchain.values import (
     ADDRESS,
     I32,

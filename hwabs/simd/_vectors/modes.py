@@ -1,9 +1,9 @@
 """A thread's rounding and flush-to-zero mode."""
 
 from llvmlite import ir
-from numba.core import cgutils, types
 
 from hwabs.simd._toolchain import machine
+from hwabs.simd._toolchain.numba_api import cgutils, types
 from hwabs.simd._toolchain.values import ADDRESS, I32, I64, Code, Value, primitive
 
 _X86_FLUSH_TO_ZERO = 1 << 15
