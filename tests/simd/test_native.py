@@ -1,4 +1,6 @@
 import ctypes
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +93,9 @@ def test_every_public_name_loads():
     assert all(getattr(simd, name) is not None for name in simd.__all__)
     with pytest.raises(AttributeError, match="lod"):
         simd.lod  # noqa: B018
+
+
+def test_the_manual_shows_every_public_name():
+    page = (Path(__file__).parents[2] / "docs/simd.md").read_text("utf-8")
+    code = " ".join(re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", page)))
+    assert set(simd.__all__) <= set(re.findall(r"\w+", code))
