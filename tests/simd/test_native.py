@@ -95,6 +95,16 @@ def test_every_public_name_loads():
         simd.lod  # noqa: B018
 
 
+def test_the_whole_toolkit_is_defined_before_anything_compiles():
+    code = """
+import sys, hwabs.simd._toolchain.entries, hwabs.simd._toolchain.loader
+before = set(sys.modules)
+from hwabs.simd import *
+print(sorted(set(sys.modules) - before))
+"""
+    assert samples.run_python(code) == "[]"
+
+
 def test_the_manual_shows_every_public_name():
     page = (Path(__file__).parents[2] / "docs/simd.md").read_text("utf-8")
     code = " ".join(re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", page)))

@@ -8,6 +8,8 @@ from typing import Any
 from llvmlite import ir
 
 from hwabs.errors import ArgumentError, HwabsError
+from hwabs.simd._norms import narrow
+from hwabs.simd._pool import atomics
 from hwabs.simd._pool.jobs import BYTES_PER_THREAD, emit_job, external
 from hwabs.simd._toolchain import compiler, numba_api, numpy_abi
 from hwabs.simd._toolchain.arguments import Fixed, Kind, Layout, Strided, element_bytes
@@ -24,8 +26,12 @@ from hwabs.simd._toolchain.values import (
     Value,
     Vector,
 )
+from hwabs.simd._vectors import exponential, modes
 from hwabs.simd._vectors.memory import load
 from hwabs.simd._vectors.rows import write_row
+
+# These import the whole toolkit. Numba would not see a name that first loads while it compiles.
+_TOOLKIT = (atomics, exponential, modes, narrow)
 
 _SWAPPED = ">" if sys.byteorder == "little" else "<"
 
