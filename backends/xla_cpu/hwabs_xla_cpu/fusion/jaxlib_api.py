@@ -145,7 +145,8 @@ class Module:
 
     @classmethod
     def from_hlo(cls, text: str) -> "Module":
-        proto = xla_client.hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+        hlo = getattr(xla_client, "hlo", xla_client._xla)  # the parser moved in 0.10.2
+        proto = hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
         return cls(ir.Module.parse(jex.mlir.hlo_to_stablehlo(proto)))
 
     @classmethod

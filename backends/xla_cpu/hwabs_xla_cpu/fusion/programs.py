@@ -96,7 +96,7 @@ class Program:
                 f"{self.name} takes {len(wanted)} arrays, but the inputs have no "
                 f"arg{len(keys_given)}. If the function captured an array of over 1 KiB, JAX 0.12 "
                 "made that a leading parameter. Put such arrays first in the inputs, or save the "
-                "program again with JAX_EMBEDDED_CONSTANTS_MAX_BYTES=-1"
+                "program again with JAX_EMBEDDED_CONSTANTS_MAX_BYTES=1000000000"
             )
 
     def _argument(

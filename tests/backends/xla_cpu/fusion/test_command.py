@@ -121,7 +121,7 @@ def embedded_constants():
         return
     name = "jax_embedded_constants_max_bytes"
     before = jax.config.values[name]
-    jax.config.update(name, -1)
+    jax.config.update(name, 1_000_000_000)
     yield
     jax.config.update(name, before)
 
@@ -146,7 +146,7 @@ def test_inputs_without_a_table_that_became_a_parameter(fuse):
     save_arrays("in.npz", {"arg0": ids})
     program = written(jax.jit(bag()).lower(table, ids).as_text())
     result = fuse(program, "--run", "in.npz", "--output", "out.npz")
-    assert_refused(result, "no arg1", "captured", "JAX_EMBEDDED_CONSTANTS_MAX_BYTES=-1")
+    assert_refused(result, "no arg1", "captured", "JAX_EMBEDDED_CONSTANTS_MAX_BYTES=1000000000")
 
 
 @pytest.mark.versions
