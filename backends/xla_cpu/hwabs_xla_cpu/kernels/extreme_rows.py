@@ -18,6 +18,8 @@ _NEAR_ZERO = 2.0**-40
 # factor brings any other row near enough, and is a power of two so that it rounds nothing.
 _SMALL, _LARGE, _FACTOR = 2.0**-300, 2.0**300, 2.0**600
 _DWARFS_ANY_VARIANCE = 2.0**1000
+# Elements summed before they join the running total, so that rounding does not build up.
+_BLOCK = 1024
 
 
 class Rows(NamedTuple):
@@ -133,11 +135,15 @@ def _factor(x: Pointer, width: int) -> float:
 @simd.function
 def _mean_and_mean_square(x: Pointer, width: int, factor: float, centre: float) -> Any:
     """Of `x * factor - centre`."""
-    sums = squares = simd.full(0, "float64")
-    for at in range(0, width, LANES):
-        values = simd.convert(simd.load(x, at, width - at), "float64") * factor
-        deviations = simd.where(simd.first_lanes(width - at), values - centre, 0)
-        sums, squares = sums + deviations, simd.fma(deviations, deviations, squares)
+    sums = squares = zeros = simd.full(0, "float64")
+    for block in range(0, width, _BLOCK):
+        own_sums = own_squares = zeros
+        for at in range(block, min(block + _BLOCK, width), LANES):
+            values = simd.convert(simd.load(x, at, width - at), "float64") * factor
+            deviations = simd.where(simd.first_lanes(width - at), values - centre, 0)
+            own_sums += deviations
+            own_squares = simd.fma(deviations, deviations, own_squares)
+        sums, squares = sums + own_sums, squares + own_squares
     return simd.total(sums) / width, simd.total(squares) / width
 
 

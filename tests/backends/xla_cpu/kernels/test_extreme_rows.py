@@ -69,6 +69,11 @@ def test_rows_too_wide_to_copy_the_weights_for(op, monkeypatch):
     check(op, 2100, "float32", hwabs.get_target("cpu", tiles=79), [0.0, 1e-5])
 
 
+def test_rounding_does_not_build_up_along_a_very_wide_row():
+    x = np.tile([0.1, -0.7, 0.3, 0.9, -0.23], 40_000)
+    assert_allclose(hwabs.layer_norm(x * 2.0**900)[:5], (x[:5] - 0.074) / x[:5].std(), rtol=1e-14)
+
+
 def test_an_extreme_row_may_be_its_own_out():
     x = extreme_rows(7, "float32")
     expected = hwabs.layer_norm(x)
