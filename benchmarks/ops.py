@@ -14,21 +14,13 @@ import psutil
 
 import hwabs
 from benchmarks import peers
-from benchmarks.agreement import agree, as_tuple
-from benchmarks.cases import BAGS, DTYPES, FIXED, NORMS, OPS, SIZES, Case, draw_cases
+from benchmarks.agreement import agree
+from benchmarks.cases import DTYPES, OPS, SIZES, Case, draw_cases, fixed_cases
+from benchmarks.families import workload_of
 from hwabs.bench import race, seconds_text
 from hwabs.cli.options import parse_size
 from hwabs.files import write_text
 
-GOALS = {
-    "layer_norm": 2,
-    "norm_ce": 2,
-    "normalize": 2,
-    "segsum": 15,
-    "pooling": 3,
-    "sparse_embedding": 2,
-    "embedding_pooling": 3,
-}
 # Above this, a peer whose threads wait for each other can take fifty times as long.
 _MOST_CORES_LOST = 0.25
 _ROW = "{:<57} {:>8} {:>8} {:<13} {:>7} {:>13} {:>6}"
@@ -60,13 +52,13 @@ def measure(case: Case, peer_names: Iterable[str], *, seconds: float, limit: boo
     theirs: peers.Routes = {}
     for peer in peer_names:
         theirs |= peers.routes(peer, case.op, arrays)
-    expected = ours(eps=peers.EPS) if case.op in NORMS else ours()
+    expected = ours(**workload_of(case.op).peer_attributes)
     disagreeing = [name for name, call in theirs.items() if not agree(expected, call(), case.dtype)]
     moves: peers.Routes = {}
     if limit:
         from benchmarks import limits  # needs torch, which a run without peers can do without
 
-        moves = limits.routes(case.op, arrays, as_tuple(expected)[0])
+        moves = limits.routes(case.op, arrays, expected)
     del expected
     began, used = time.perf_counter(), _others_cpu_seconds()
     timings = race({"hwabs": ours, **theirs, **moves}, seconds=seconds)
@@ -106,9 +98,9 @@ def row(result: Result) -> str:
 
 
 def summary(results: Sequence[Result]) -> Iterable[str]:
-    for op, goal in GOALS.items():
+    for op in OPS:
         ratios = [result.ratio for result in results if result.case.op == op and result.ratio]
-        if ratios:
+        if ratios and (goal := workload_of(op).goal):
             mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
             verdict = "met" if mean >= goal and not slower else "NOT MET"
             yield (
@@ -125,18 +117,17 @@ def _given_cases(ops: Sequence[str], dtypes: Sequence[str], sizes: Sequence[str]
         Case(op, shape, dtype, "given")
         for op in ops
         for shape in shapes
-        if len(shape) == (3 if op in BAGS else 2)
+        if len(shape) == len(workload_of(op).axes)
         for dtype in dtypes
     ]
 
 
 def _usual_cases(ops: Sequence[str], dtypes: tuple[str, ...], seed: int, draws: int) -> list[Case]:
-    fixed = [case for case in FIXED if case.dtype in dtypes]
     return [
         case
         for op in ops
-        for case in (*fixed, *draw_cases(op, seed, dtypes, draws))
-        if case.op == op
+        for case in (*fixed_cases(op), *draw_cases(op, seed, dtypes, draws))
+        if case.dtype in dtypes
     ]
 
 
@@ -156,7 +147,7 @@ def _usual_cases(ops: Sequence[str], dtypes: tuple[str, ...], seed: int, draws: 
     "--shape",
     "shapes",
     multiple=True,
-    help="Run this instead: ROWSxWIDTH, SEQUENCESxLENGTH or BAGSxSLOTSxWIDTH.",
+    help="Run this instead: a length for each axis, in the order that the op's cases print.",
 )
 @click.option(
     "--peer",

@@ -1,6 +1,7 @@
 """The parts of the interface suite that need a new process."""
 
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -17,21 +18,21 @@ import psutil
 
 import hwabs
 from benchmarks.agreement import as_tuple
-from benchmarks.cases import BAGS, OPS, Case
+from benchmarks.cases import OPS, Case
+from benchmarks.families import workload_of
 from benchmarks.figures import Figure, timed_pair
+from benchmarks.schemas import SCHEMAS
+from benchmarks.workload import Array
+from hwabs._schema.sample_calls import random_arrays, specs_from_axes
+from hwabs._schema.shapes import BATCH
 from hwabs.text import bytes_text
 
 _FIRST_CALL = """
-import hwabs, numpy as np
-x, ids = np.ones((8, 64), "float32"), np.ones((8, 4), "int64")
-arguments = {
-    "normalize": (x, x[:, 0], x[:, 0]),
-    "pooling": (x.reshape(8, 4, 16), ids),
-    "sparse_embedding": (x, ids),
-    "embedding_pooling": (x, ids),
-}
-hwabs.%(op)s(*arguments.get("%(op)s", (x,)))
+import hwabs, pickle, sys
+with open(sys.argv[2], "rb") as file:
+    getattr(hwabs, sys.argv[1])(*pickle.load(file))
 """
+_SMALL_BATCH, _SHORT_AXIS = 8, 64
 
 
 def _python(*arguments: str, **environment: str) -> Callable[[], object]:
@@ -60,13 +61,23 @@ def start() -> Iterator[Figure]:
 def first_call() -> Iterator[Figure]:
     """A whole process that makes one call."""
     for op in OPS:
-        with tempfile.TemporaryDirectory() as cache:
-            run = _python("-c", _FIRST_CALL % {"op": op}, HWABS_CACHE_DIR=cache)
+        with tempfile.TemporaryDirectory() as cache, tempfile.NamedTemporaryFile() as inputs:
+            Path(inputs.name).write_bytes(pickle.dumps(_small_arrays(op)))
+            run = _python("-c", _FIRST_CALL, op, inputs.name, HWABS_CACHE_DIR=cache)
             cold = _once(run)
             if not any(Path(cache).iterdir()):
                 raise RuntimeError(f"{op} cached nothing in {cache}, so its start was not cold")
             yield Figure(f"{op}, empty compile cache", cold, most=3)
             yield Figure(f"{op}, warm compile cache", min(_once(run), _once(run)), most=0.7)
+
+
+def _small_arrays(op: str) -> list[Array]:
+    schema = SCHEMAS[op]
+    sizes = {
+        axis: _SMALL_BATCH if axis == BATCH else min(length, _SHORT_AXIS)
+        for axis, length in schema.op.usual_sizes.items()
+    }
+    return random_arrays(schema, specs_from_axes(schema, sizes, np.dtype(np.float32), {}), {})
 
 
 def conform() -> Iterator[Figure]:
@@ -84,7 +95,8 @@ def scaling() -> Iterator[Figure]:
     yield timed_pair("numpy.copyto 163840x768", next(copies), "a tenth of it", next(copies))
     del source, target, copies
     for op in OPS:
-        shape = (4096, 50, 64) if op in BAGS else (200, 256) if op == "segsum" else (16384, 768)
+        if (shape := workload_of(op).scaling) is None:
+            continue
         usual = Case(op, shape)
         larger = attrs.evolve(usual, shape=(shape[0] * 10, *shape[1:]))
         function = getattr(hwabs, op)
