@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from hwabs._system.signals import holding_signals
+from hwabs._system.signals import preload
 
 _PROCESS = Path("/proc/self")
 
@@ -32,8 +32,8 @@ def usable_cores() -> int:
 @cache
 def usable_memory() -> int:
     """The bytes that this machine has, or the container's limit if that is less."""
-    with holding_signals():
-        import psutil
+    preload("psutil")
+    import psutil
 
     limits = [int(psutil.virtual_memory().total)]
     for group in _groups("memory"):

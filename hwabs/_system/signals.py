@@ -13,8 +13,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from types import FrameType
 from typing import Any
+
+from hwabs._system.forking import no_fork
 
 _PATIENCE_SECONDS = 5  # past this the work may be stuck, so a repeated signal is not held
 _SIGACTION_BYTES = 256  # more than any system's `struct sigaction`
@@ -80,6 +84,16 @@ def deliver_signals() -> None:
     """Run the handlers that have been held so far. Long work calls this where it can stop."""
     if _state.hold:
         _state.hold.deliver()
+
+
+@cache
+def preload(module: str) -> None:
+    """Import a module with signals held. Call this before an `import` that stands in a function.
+
+    Unlike `holding_signals`, it costs nothing after the first time.
+    """
+    with no_fork, holding_signals():
+        import_module(module)
 
 
 def _install(number: int, handler: _Handler) -> None:
