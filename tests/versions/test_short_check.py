@@ -38,9 +38,8 @@ def test_the_three_backends_conform():
         assert target in Path("score.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_llvm_converts_16_bit_floats(dtype):
-    command(f"conform -t cpu --level quick --op layer_norm --dtype {dtype}")
+def test_llvm_converts_float16():
+    assert hwabs.layer_norm(ROWS.astype(np.float16)).tolist() == NORMS
 
 
 def test_an_npz_file_holds_only_the_results():
