@@ -34,11 +34,11 @@ def lowest_pins():
 
 
 def search_path():
-    """PATH, after every Python that pyenv has installed."""
+    """PATH, after every Python 3 that pyenv has installed."""
     folders = []
     if shutil.which("pyenv"):
         root = subprocess.check_output(["pyenv", "root"], text=True).strip()
-        folders = sorted(map(str, Path(root).glob("versions/*/bin")))
+        folders = sorted(map(str, Path(root).glob("versions/3.*/bin")))
     return os.pathsep.join([*folders, os.environ["PATH"]])
 
 
