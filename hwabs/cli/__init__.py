@@ -10,7 +10,7 @@ import hwabs
 from hwabs._kernels import load
 from hwabs._plugins.built_in import COMMANDS
 from hwabs._plugins.registry import REGISTRY
-from hwabs.cli._pipes import ignoring_closed_pipes
+from hwabs.cli._printing import forgiving_output
 from hwabs.cli._signals import cleaning_up_on_signals
 from hwabs.cli.options import plugin_option
 from hwabs.text import cause_text, did_you_mean, plain
@@ -24,7 +24,7 @@ class BadInput(click.ClickException):
 
 class Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
-        with cleaning_up_on_signals(), ignoring_closed_pipes():
+        with cleaning_up_on_signals(), forgiving_output():
             return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

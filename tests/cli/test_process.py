@@ -121,6 +121,13 @@ def test_a_plugins_command_outlives_the_reader_of_its_output(closed_pipe, monkey
     assert Path("result").read_text() == "whole"
 
 
+def test_a_character_that_the_output_cannot_encode_is_escaped(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = run("plan layer_norm 4096x768 -t ipu_mk2")
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert rb"\xb5s" in done.stdout
+
+
 def test_conform_writes_its_report_though_nobody_reads_its_output(closed_pipe):
     line = "conform -t reference --op segsum --dtype float32 --level quick -j1 --junit junit.xml"
     done = run(line, stdout=closed_pipe)

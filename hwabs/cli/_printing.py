@@ -1,4 +1,4 @@
-"""Letting a command finish after the reader of its output has gone, as with `| head`."""
+"""Letting a command finish even if what it prints cannot be delivered."""
 
 import io
 import os
@@ -10,8 +10,11 @@ from typing import Any
 
 
 @contextmanager
-def ignoring_closed_pipes() -> Iterator[None]:
-    """Discard what is printed to a closed pipe, whether by hwabs, a plugin or a library."""
+def forgiving_output() -> Iterator[None]:
+    """Discard what goes to a closed pipe, as after `| head`, and escape what cannot be encoded.
+
+    This holds whoever prints: hwabs, a plugin or a library.
+    """
     with (
         _forgiving(sys.stdout, sys.__stdout__) as stdout,
         _forgiving(sys.stderr, sys.__stderr__) as stderr,
@@ -31,7 +34,10 @@ class _Pipe(io.FileIO):
 
 @contextmanager
 def _forgiving(stream: Any, original: Any) -> Iterator[Any]:
-    if stream is None or stream is not original or not _has_reader(stream.fileno()):
+    is_original = stream is not None and stream is original
+    if is_original and stream.encoding != "utf-8":
+        stream.reconfigure(errors="backslashreplace")
+    if not (is_original and _has_reader(stream.fileno())):
         yield stream
         return
     stream.flush()
