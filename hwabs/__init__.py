@@ -43,7 +43,7 @@ _public, __dir__, __all__ = lazy_loader.attach(
         "_schema.base": ["BaseOp"],
         "_schema.case": ["Case"],
         "_specs": ["ArraySpec"],
-        "conformance": ["conform"],
+        "conformance": ["check", "conform"],
         "errors": [
             "ArgumentError",
             "CapacityError",

@@ -22,6 +22,7 @@ from ._schema.arrays import Integers as Integers
 from ._schema.base import BaseOp as BaseOp
 from ._schema.case import Case as Case
 from ._specs import ArraySpec as ArraySpec
+from .conformance import check as check
 from .conformance import conform as conform
 from .errors import ArgumentError as ArgumentError
 from .errors import CapacityError as CapacityError

@@ -1,14 +1,16 @@
 """A kernel: one op on some targets."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
+from inspect import signature
 from typing import Any
 
 import attrs
 
+from hwabs._frameworks.conversion import FRAMEWORKS
 from hwabs.dtypes import FLOATS, as_dtype
 from hwabs.errors import ArgumentError, PluginError
-from hwabs.text import cause_text, did_you_mean
+from hwabs.text import cause_text, did_you_mean, either
 
 Function = Callable[..., Any] | str
 DtypeNames = tuple[str, ...]
@@ -61,6 +63,11 @@ def _as_relaxed(relaxed: str | Iterable[str]) -> tuple[str, ...]:
     return names
 
 
+def check_framework(arrays: object) -> None:
+    if arrays not in FRAMEWORKS:
+        raise ArgumentError(f"arrays must be {either(map(repr, FRAMEWORKS))}, got {arrays!r}")
+
+
 def _is_function(kernel: "Kernel", field: "attrs.Attribute[Any]", value: object) -> None:
     if not (value is None or callable(value) or (isinstance(value, str) and ":" in value)):
         raise ArgumentError(
@@ -75,7 +82,9 @@ class Kernel:
 
     Attributes:
         op: The op's name.
-        run: `(target, *arrays, **attrs, out=...)`: fills `out` and returns nothing.
+        run: `(target, *arrays, **attrs, out=...)`, which fills `out`; or a plain function
+            `(*arrays, **attrs)`, which returns its result.
+        arrays: Says that `run` is a plain function, on "numpy", "torch" or "jax" arrays.
         prepare: Instead of `run`, `(target, *specs, **attrs) -> launch`. It is called once for
             each target, shapes, dtypes and attributes; `launch(*arrays, *outputs)` on each call.
         dtypes: Those of the first array, or a mapping by argument name. Any, if None.
@@ -107,8 +116,13 @@ class Kernel:
     declines: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
     plan: Function | None = attrs.field(default=None, kw_only=True, validator=_is_function)
     relaxed: tuple[str, ...] = attrs.field(default=(), kw_only=True, converter=_as_relaxed)
+    arrays: str | None = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
+        if self.arrays is not None:
+            check_framework(self.arrays)
+            if self.run is None:
+                raise ArgumentError(f"the {self.op} kernel has arrays=, which is only for run")
         if (self.run is None) == (self.prepare is None):
             raise ArgumentError(f"the {self.op} kernel needs either run or prepare, and not both")
 
@@ -121,6 +135,18 @@ class Kernel:
         function = getattr(function, "func", function)  # look through functools.partial
         named: Any = function if hasattr(function, "__qualname__") else type(function)
         return f"{named.__module__}:{named.__qualname__}"
+
+    @cached_property
+    def returns(self) -> bool:
+        """Whether `run` is a plain function: it says so, or takes neither a target nor `out`."""
+        if self.arrays is not None or not callable(self.run):
+            return self.arrays is not None
+        try:
+            parameters = signature(self.run).parameters
+        except ValueError:  # written in C
+            return False
+        is_open = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+        return not (is_open or "out" in parameters or next(iter(parameters), "") == "target")
 
     def takes_strided(self, argument: str) -> bool:
         return self.strided if isinstance(self.strided, bool) else argument in self.strided

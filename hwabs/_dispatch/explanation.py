@@ -58,10 +58,13 @@ class Verdict(NamedTuple):
             "plugin": self.entry and self.entry.plugin,
             "outcome": self.outcome,
             "reason": self.reason,
+            "relaxed": list(self.kernel.relaxed) if self.kernel else [],
         }
 
     def __str__(self) -> str:
         kernel = f" [{self.entry}]" if self.entry else ""
+        if self.kernel and self.kernel.relaxed:
+            kernel += f" (relaxed: {', '.join(self.kernel.relaxed)})"
         reason = f": {self.reason}" if self.reason else ""
         return plain(f"{label(self.target)}: {self.outcome}{reason}{kernel}")
 

@@ -22,6 +22,7 @@ Routed = tuple[Callable[..., Any], Route]  # a route, after the function that ru
 
 # What the remembered routes may hold, and an allowance for what a kernel keeps for each.
 _BUDGET, _ROUTE_BYTES, _PLANNED_ROUTE_BYTES = 32 << 20, 4 << 10, 128 << 10
+_RECORD_BYTES = 1536  # for each item of a list in a step's details
 _HELD = "bytes held"
 
 
@@ -93,4 +94,7 @@ def _bytes_held(route: Route) -> int:
     figures = [plan.tile_bytes, *plan.memory.values()]
     for step in plan.steps:
         figures += [step.compute_cycles, step.overhead_cycles, step.work, step.bytes]
-    return _PLANNED_ROUTE_BYTES + fillers + sum(f.nbytes for f in figures if any(f.strides))
+    details = (value for step in plan.steps for value in step.details.values())
+    records = sum(len(value) for value in details if isinstance(value, list | tuple))
+    arrays = sum(figure.nbytes for figure in figures if any(figure.strides))
+    return _PLANNED_ROUTE_BYTES + fillers + arrays + records * _RECORD_BYTES

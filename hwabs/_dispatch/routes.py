@@ -9,10 +9,12 @@ from typing import Any
 import attrs
 
 from hwabs._dispatch.explanation import Explanation, Verdict
+from hwabs._dispatch.plain_functions import plain_launch
 from hwabs._kernels import load
 from hwabs._plugins.table import KernelEntry
 from hwabs._schema.schema import CallSpec
 from hwabs.errors import PluginError
+from hwabs.targets import device_of
 
 Launch = Callable[..., Any]
 
@@ -78,6 +80,8 @@ def _takes_plan(prepare: Callable[..., Any]) -> bool:
 
 def _launch_of_run(entry: KernelEntry, verdict: Verdict, call: CallSpec) -> Launch:
     assert entry.kernel.run is not None
+    if entry.kernel.returns:
+        return plain_launch(entry.kernel, call, device_of(verdict.target))
     run, target, attributes = load(entry.kernel.run), (verdict.target,), call.attributes
     inputs = len(call.specs)
     outputs = -1 if call.container is None else slice(inputs, None)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from hwabs._dispatch.explanation import Explanation, Verdict
+from hwabs._dispatch.plain_functions import binding
 from hwabs._kernels import Kernel, load
 from hwabs._plugins.table import DispatchTable, KernelEntry
 from hwabs._schema.schema import CallSpec, Specs
@@ -87,6 +88,8 @@ def _judge_kernel(call: CallSpec, target: Target, entry: KernelEntry) -> Verdict
     specs = _specs_for(kernel, call)
     if isinstance(specs, str):
         return Verdict(target, entry, "lacks dtype", specs)
+    if kernel.returns and (reason := binding(kernel, call.schema).unmet(call)):
+        return Verdict(target, entry, "declined", reason, specs)
     if kernel.declines and (reason := load(kernel.declines)(target, *specs, **call.attributes)):
         return Verdict(target, entry, "declined", str(reason), specs)
     if kernel.plan is None or call.is_empty:
@@ -133,7 +136,7 @@ def supporters(table: DispatchTable, call: CallSpec, *, planned: bool = False) -
         if any(
             not isinstance(_specs_for(entry.kernel, call), str)
             and (entry.kernel.plan or not planned)
-            for entry in home.kernels.get(call.schema.full_name, ())
+            for entry in table.kernels(home.target, call.schema)
         )
     ]
 

@@ -89,7 +89,7 @@ def _pack(source: object) -> bytes | PluginError:
     except Exception as error:
         return PluginError(
             f"it cannot be sent to another process ({cause_text(error)}); "
-            "put it in a module or file of its own"
+            "put it in a module or file of its own, or pass in_process=True"
         )
 
 

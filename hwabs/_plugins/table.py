@@ -26,6 +26,9 @@ class KernelEntry:
     kernel: Kernel
     plugin: str
     rank: tuple[int, bool]  # the plugin's priority in plugins.toml; whether it owns the target
+    tag: str = (
+        ""  # its plugin's name, with a number if the plugin has others for this op and target
+    )
 
     def __str__(self) -> str:
         return f"{self.kernel.name} of plugin {self.plugin!r}"
@@ -87,7 +90,13 @@ class DispatchTable:
         return schema.op.name if is_first else schema.full_name
 
     def kernels(self, target: Target, schema: Schema) -> list[KernelEntry]:
-        return self.entry(target).kernels.get(schema.full_name, [])
+        entries = self.entry(target).kernels.get(schema.full_name.partition("@")[0], [])
+        return [e for e in entries if e.tag == schema.kernel] if schema.kernel else entries
+
+    def pinned(self, schema: Schema, tag: str) -> Schema:
+        """The op under a name that reaches one kernel alone, even an outranked one."""
+        only = attrs.evolve(schema, kernel=tag)
+        return self._ops.setdefault(only.full_name, [only])[0]
 
     def first_dtypes(self, target: Target, schema: Schema) -> list[str]:
         """The dtypes of the op's first array that any of the target's kernels takes."""
@@ -172,7 +181,9 @@ class DispatchTable:
             entries = home.kernels.setdefault(schema.full_name, [])
             if not any(entry.kernel is kernel for entry in entries):  # it may name a target twice
                 rank = (priority, home.owner == plugin.name)
-                entries.append(KernelEntry(kernel, plugin.name, rank))
+                earlier = sum(entry.plugin == plugin.name for entry in entries)
+                tag = f"{plugin.name}-{earlier + 1}" if earlier else plugin.name
+                entries.append(KernelEntry(kernel, plugin.name, rank, tag))
                 entries.sort(key=lambda e: (e.rank, e.plugin, e.kernel.priority), reverse=True)
 
     def _homes(self, plugin: Plugin, kernel: Kernel) -> Iterator[TargetEntry]:

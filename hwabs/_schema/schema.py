@@ -39,6 +39,7 @@ class Schema:
     required: int  # how many of the arrays
     defaults: Mapping[str, Any]  # by attribute; Parameter.empty where there is none
     declaration: Declaration | None  # None for an op that does not describe its arrays
+    kernel: str | None = None  # if set, calls go to the kernel with this tag and to no other
 
     @classmethod
     def of(cls, op: Any, plugin: str) -> Self:
@@ -70,7 +71,7 @@ class Schema:
     @cached_property
     def full_name(self) -> str:
         """`plugin.name`, which no other op has. The built-in ops' is `hwabs.name`."""
-        return f"{self.plugin}.{self.name}"
+        return f"{self.plugin}.{self.name}" + (f"@{self.kernel}" if self.kernel else "")
 
     @property
     def is_built_in(self) -> bool:
@@ -202,6 +203,11 @@ class CallSpec:
     @property
     def is_empty(self) -> bool:
         return all(0 in spec.shape for spec in self.outputs)
+
+    @property
+    def result_names(self) -> Sequence[str]:
+        several = [f"out[{position}]" for position in range(len(self.outputs))]
+        return getattr(self.container, "_fields", several if self.container else ["out"])
 
     def pack(self, results: Sequence[Any]) -> Any:
         """The results as the caller gets them."""

@@ -133,8 +133,8 @@ def test_an_output_with_no_folder_is_refused_before_the_run(cli):
     assert (done.exit_code, done.stdout) == (2, "")
 
 
-def run_pytest(tmp_path, *words, **options):
-    plugin = acme.write(tmp_path, acme.LAST_COLUMN)
+def run_pytest(tmp_path, *words, spoil=acme.LAST_COLUMN, **options):
+    plugin = acme.write(tmp_path, spoil)
     (tmp_path / "test_it.py").write_text(
         f"import hwabs\nhwabs.register({str(plugin)!r})\n"
         "from hwabs.conformance import conformance_tests\n"
@@ -158,3 +158,60 @@ def test_pytest_is_strict_too(tmp_path):
     assert "test_acme[enough-cases-ran] - " in output
     assert "2 failed" in output
     assert "1 xfailed" in output
+
+
+def test_one_bug_is_told_once_under_pytest(tmp_path):
+    output = run_pytest(tmp_path, spoil="out[..., -1] += 1")
+    assert "1 failed" in output
+    assert "only the last column" in output
+    assert len(output.splitlines()) < 25
+
+
+@pytest.mark.parametrize(
+    ("entry", "status"),
+    [
+        ('reason = "It is off by one."', 1),
+        ('reason = "It changes."', 1),
+        ('reason = "It crashes."', 0),
+        ('reason = "To do."\nkind = "crash"', 0),
+        ('reason = "It crashes."\nkind = ["wrong value", "hang"]', 1),
+    ],
+)
+def test_a_crash_is_excused_only_by_an_entry_that_names_it(cli, tmp_path, entry, status):
+    Path("known.toml").write_text(f'[[known]]\ncase = "acme/layer_norm/*"\n{entry}')
+    plugin = acme.write(tmp_path, "os.abort()")
+    done = cli(
+        "--plugin", plugin, "-t", "acme", "--case", "width-17", "--known-failures", "known.toml"
+    )
+    assert done.exit_code == status
+    assert ('lacks kind = "crash"' in done.stdout) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("case", "status"),
+    [
+        ("acme/layer_nrom/*", 1),
+        ("acne/layer_norm/*", 1),
+        ("acme/layer_norm/float32/no-such-case", 1),
+        ("acme/segsum/*", 1),
+        ("acme/layer_norm/float32/width-48", 0),  # a case of a higher level
+        ("ipu_mk2(stable_algo=False)/layer_norm/*", 0),
+    ],
+)
+def test_an_entry_that_matches_nothing_fails(spoilt, case, status):
+    done = spoilt(*known("width-17", case))
+    assert done.exit_code == status
+    assert ("matches no case" in done.stdout) == bool(status)
+
+
+def test_a_long_name_that_is_not_ascii_is_saved(cli):
+    name = "ускоритель" * 15
+    Path("long.py").write_text(acme.SOURCE.format(spoil="out += 1").replace("acme", name), "utf-8")
+    assert (
+        cli(
+            "--plugin", "long.py", "-t", name, "--case", "float32/width-17", "--save", "d"
+        ).exit_code
+        == 1
+    )
+    (saved,) = Path("d").iterdir()
+    assert cli("--plugin", "long.py", "--replay", saved).exit_code == 1

@@ -92,9 +92,11 @@ def is_gone(process):
         return True
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_process_is_left_behind(tmp_path, ending):
-    plugin = acme.write(tmp_path, "os.system('touch started; sleep 600')")
+    plugin = acme.write(
+        tmp_path, "import ctypes; ctypes.PyDLL(None).system(b'touch started; sleep 600')"
+    )
     # A shell starts its background jobs deaf to Ctrl-C, and children inherit that.
     start = (
         "import signal, hwabs.cli; signal.signal(signal.SIGINT, signal.default_int_handler); "
@@ -114,3 +116,54 @@ def test_a_run_leaves_no_worker():
     before = set(psutil.Process().children())
     assert hwabs.conform("reference", "segsum", dtypes=["float32", "float64"], level="quick")
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_failure_shows_what_the_kernel_printed():
+    def spoil(x, out):
+        print("width", x.shape[-1])
+        ctypes.CDLL(None).puts(b"from C")
+        out += x.shape[-1] == 17
+
+    acme.register(spoil)
+    report = quick()
+    assert report.failures[0].printed.splitlines()[-2:] == ["width 17", "from C"]
+    assert "printed        width 17" in str(report)
+
+
+def test_a_kernel_that_prints_without_end_leaves_a_short_log():
+    def spoil(x, out):
+        while True:
+            print("again", time.monotonic())
+
+    acme.register(spoil)
+    (failure,) = quick(cases="width-17", timeout=2).failures
+    assert failure.kind == "hang"
+    assert "again" in failure.printed
+    assert "\0" not in failure.printed + failure.fault.detail
+    assert len(str(failure)) < 3000
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda x, out: sys.stdout.close(),
+        lambda x, out: os.closerange(0, 3),
+        lambda x, out: breakpoint(),
+    ],
+    ids=["sys.stdout", "descriptors", "breakpoint"],
+)
+def test_what_a_kernel_does_to_its_terminal_is_no_failure(spoil):
+    acme.register(spoil)
+    assert quick().ok
+
+
+def test_a_replay_in_this_process_stops_in_the_debugger(tmp_path):
+    plugin = acme.write(tmp_path, "breakpoint()")
+    words = ["conform", "--plugin", plugin, "-t", "acme", "--case", "width-17", "--in-process"]
+    done = subprocess.run(
+        [sys.executable, "-m", "hwabs", *words],
+        input="p x.shape[-1] * 100\n" + "c\n" * 9,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "1700" in done.stdout) == (0, True), done.stdout + done.stderr

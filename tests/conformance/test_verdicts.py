@@ -88,11 +88,27 @@ def test_an_unavailable_target_fails_only_when_named():
     assert "unavailable: acme: no driver" in str(report)
 
 
-def test_a_kernel_that_never_gets_a_case_is_pointed_out():
-    acme.register(targets="ipu_mk2")
+@pytest.mark.parametrize(
+    ("spoil", "status"), [(None, "passed"), (lambda x, y: y.fill(0), "failed")]
+)
+def test_an_outranked_kernel_is_tested_too(spoil, status):
+    acme.register(spoil, targets="ipu_mk2")
     report = quick("ipu_mk2", cases="layer_norm/float32/width-17", timeout=300)
+    assert {r.case: r.status for r in report.results} == {
+        "width-17": "passed",
+        "width-17@acme": status,
+    }
+    assert "of plugin 'acme'" in report.results[1].kernel
+    for failure in report.failures:
+        assert failure.shrunk.arrays["x"].size < 17
+        assert [again.id for again in eval(failure.replay).failures] == [failure.id]
+
+
+def test_a_kernel_that_never_gets_a_case_is_pointed_out():
+    acme.register(targets="ipu_mk2", declines=lambda *_, **__: "never")
+    report = quick("ipu_mk2", ops="layer_norm", timeout=300)
     (note,) = [result for result in report.results if result.status == "skipped"]
-    assert "of plugin 'acme', which another kernel outranks" in note.reason
+    assert "of plugin 'acme' took no case" in note.reason
     assert note.reason in " ".join(str(report).split())
 
 
@@ -184,3 +200,85 @@ def test_a_device_is_poisoned_and_guarded_too():
     acme.register(run=run, target=hwabs.TargetSpec("acme", device=test_devices.FakeDevice()))
     found = {failure.case: failure.kind for failure in quick().failures}
     assert found == {"width-17": "out of bounds", "width-129": "unwritten"}
+
+
+def test_three_faults_are_three_findings():
+    def run(target, x, scale, bias, *, eps, out):
+        hwabs.layer_norm(x, scale, bias, eps=eps, out=out, target="reference")
+        out[..., 1024:] = 0
+        out *= 1.5 if x.ndim > 2 else 1
+        out += eps != 1e-5 and x.shape[-1] < 1025
+
+    acme.register(run=run)
+    findings = [finding.result for finding in quick(level="standard").findings]
+    by_condition = {failure.cause.condition: failure for failure in findings}
+    assert by_condition.keys() == {
+        "the width of x is 1,025 or more",
+        "the rank of x is 3 or more",
+        "eps is not its default",
+    }
+    assert by_condition["the width of x is 1,025 or more"].shrunk.arrays["x"].shape == (1, 1025)
+    assert "eps" in by_condition["eps is not its default"].case
+
+
+def test_wrong_first_rows_are_not_blamed_on_a_tile():
+    acme.register(lambda x, out: out.reshape(-1, x.shape[-1])[:3].fill(7))
+    assert quick(level="standard").failures[0].pattern in ("only the first 3 rows", None)
+
+
+def test_a_case_is_found_by_the_end_of_its_name():
+    acme.register()
+    assert cases(quick(cases="4x32-offset"), "passed") == ["plain-4x32-offset"]
+
+
+def test_a_traceback_keeps_the_authors_frame():
+    def descend(depth):
+        return descend(depth - 1) if depth else 1 / 0
+
+    def authors_own(target, x, scale, bias, *, eps, out):
+        descend(20)
+
+    acme.register(run=authors_own)
+    detail = quick(cases="width-17").failures[0].fault.detail
+    assert "in authors_own" in detail
+    assert len(detail.splitlines()) < 20
+
+
+def test_a_kernel_that_raises_unsupported_is_pointed_to_declines():
+    def spoil(x, out):
+        raise hwabs.UnsupportedError("too wide")
+
+    acme.register(spoil)
+    assert "`declines`" in quick(cases="width-17").failures[0].message
+
+
+def test_only_a_kernel_that_says_so_may_vary_its_order():
+    def spoil(x, out, calls=[]):  # noqa: B006
+        calls.append(1)
+        if len(calls) % 3 == 0 and x.shape[-1] > 8:
+            out[...] = np.where(np.isfinite(out) & (out != 0), np.nextafter(out, 0), out)
+
+    acme.register(spoil)
+    assert 'relaxed=["unordered"]' in quick().failures[0].message
+    hwabs.unregister("acme")
+    acme.register(spoil, relaxed=["unordered"])
+    report = quick()
+    assert report.ok, report
+    assert "relaxed: unordered" in report.summary
+    assert "acme/layer_norm declares 'unordered'" in str(report)
+    assert "unordered" in report.to_html()
+    assert "relaxed: unordered" in str(hwabs.explain("layer_norm", np.ones(2, "f"), target="acme"))
+
+
+def test_an_unordered_kernel_must_still_write_everything():
+    acme.register(run=lambda target, *arrays, eps, out: None, relaxed="unordered")
+    assert quick(cases="width-17").failures[0].kind == "unwritten"
+
+
+def test_several_targets_get_a_line_each_and_details_on_request():
+    acme.register(declines=lambda target, x, *_, **__: x.shape[-1] == 3 and "three")
+    report = quick(["acme", "reference"], dtypes="float32")
+    assert len(str(report).splitlines()) < 10
+    assert "three" not in str(report)
+    assert "three" in report.details()
+    assert "embedding_pooling" in report.details()

@@ -1,10 +1,13 @@
 import re
+import zlib
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
 import hwabs
+from hwabs._rendering.conformance.terminal import renderable
 from hwabs._schema.case import LEVELS
 from hwabs.cli import options
 from hwabs.cli.output import console, print_json, print_text, warn_of_failed_plugins
@@ -57,6 +60,8 @@ def _in_a_folder(ctx: click.Context, parameter: click.Parameter, path: Path | No
 )
 @click.option("--junit", type=_OUTPUT, callback=_in_a_folder, help="Write JUnit XML.")
 @click.option("--html", type=_OUTPUT, callback=_in_a_folder, help="Write the scoreboard page.")
+@click.option("--in-process", is_flag=True, help="Run kernels here, for print and a debugger.")
+@click.option("--verbose", "-v", is_flag=True, help="List each op, and why cases did not run.")
 @options.json_option
 def command(
     targets: list[hwabs.Target],
@@ -64,6 +69,7 @@ def command(
     save: Path | None,
     junit: Path | None,
     html: Path | None,
+    verbose: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -75,27 +81,35 @@ def command(
     """
     warn_of_failed_plugins()
     report = conform(targets or None, cases=cases or None, **settings)
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        console().print(report, crop=False)
-    if junit:
-        write_text(junit, report.to_junit())
-    if html:
-        write_text(html, report.to_html())
-    if save:
-        _save_failures(report, save)
+    with ExitStack() as outputs:  # if one cannot be written, the others still are
+        if save:
+            outputs.callback(_save_failures, report, save)
+        if html:
+            outputs.callback(write_text, html, report.to_html())
+        if junit:
+            outputs.callback(write_text, junit, report.to_junit())
+        if as_json:
+            print_json(report.to_dict())
+        else:
+            console().print(renderable(report, detailed=verbose), crop=False)
     if not report.ok:
         raise SystemExit(1)
 
 
 def _save_failures(report: Report, folder: Path) -> None:
-    cases = [failure for failure in report.failures if failure.case is not None]
+    cases = [failure for failure in report.failures if failure.case and not failure.is_large]
     for failure in [failure for failure in cases if failure.shrunk] or cases[:1]:
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise hwabs.ArgumentError(f"cannot make {folder}: {error.strerror}") from error
-        name = re.sub(r"[^\w=]+", "-", failure.id)[:200]
-        path = failure.save(folder / f"{name}-seed-{report.seed}.npz")
+        path = failure.save(folder / f"{_file_name(failure.id)}-seed-{report.seed}.npz")
         print_text(f"Saved {path}", stderr=True)
+
+
+def _file_name(case_id: str) -> str:
+    """File systems limit a name's bytes. A checksum keeps apart the names that had to be cut."""
+    name = re.sub(r"[^\w=]+", "-", case_id).encode()
+    if len(name) <= 200:
+        return name.decode()
+    return f"{name[:190].decode(errors='ignore')}-{zlib.crc32(name):08x}"

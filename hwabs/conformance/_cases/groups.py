@@ -55,10 +55,14 @@ class Group:
     plugins: frozenset[str]  # those that offer its kernels, which a worker must have loaded
     is_leading: bool  # whether it takes the cases that run in one dtype only
     saved: str | None = None  # a file that holds its one case
+    check: str | None = None  # the start of the call of `hwabs.check` that the group is for
 
     @property
     def schema(self) -> Schema:
         return REGISTRY.table().schema(self.full_name)
+
+    def case_id(self, case: str) -> str:
+        return f"{self.target}/{self.op}/{self.dtype}/{case}"
 
     def replay(self, case: str) -> str:
         """A command that runs one case again, or a call where no command could find the kernel."""
@@ -68,7 +72,7 @@ class Group:
         options = {"replay": self.saved} if self.saved else options
         if self.timeout != DEFAULT_TIMEOUT:
             options["timeout"] = int(self.timeout) if self.timeout.is_integer() else self.timeout
-        if any(sources.get(name, name) is None for name in self.plugins):
+        if self.check or any(sources.get(name, name) is None for name in self.plugins):
             return self._call(options if self.saved else {"cases": [case], **options})
         words = [word for source in sources.values() if source for word in ("--plugin", source)]
         words += ["--target", self.target.name]
@@ -84,6 +88,8 @@ class Group:
         def keywords(values: Mapping[str, Any]) -> str:
             return "".join(f", {name}={value!r}" for name, value in values.items())
 
+        if self.check:
+            return f"{self.check}{keywords(options)})"
         target = repr(self.target.name)
         if self.target.changes:
             target = f"hwabs.get_target({target}{keywords(self.target.changes)})"

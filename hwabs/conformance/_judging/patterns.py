@@ -26,6 +26,7 @@ def candidates(wrong: Array, target: Target) -> tuple[str, ...]:
         *_triangles(wrong),
         *_leftovers("column", columns, grid.shape[1], target),
         *_leftovers("row", rows, len(grid), target),
+        *_until("row", rows, len(grid)),
         *_tiles(rows, len(grid), target.tiles),
         *_from("column", columns, grid.shape[1]),
         *_from("row", rows, len(grid)),
@@ -75,6 +76,11 @@ def _from(noun: str, wrong: Array, count: int) -> Iterator[str]:
         yield f"only {noun}s {wrong[0]} and later"
 
 
+def _until(noun: str, wrong: Array, count: int) -> Iterator[str]:
+    if 1 < len(wrong) == wrong[-1] + 1 < count:
+        yield f"only the first {len(wrong)} {noun}s"
+
+
 def _tiles(rows: Array, count: int, tiles: int) -> Iterator[str]:
     """The suite cannot know how a kernel shares out its rows, so it tries the usual ways."""
     if tiles == 1:
@@ -82,11 +88,14 @@ def _tiles(rows: Array, count: int, tiles: int) -> Iterator[str]:
     even = np.arange(1, tiles + 1) * (count // tiles) + np.arange(1, tiles + 1).clip(
         0, count % tiles
     )
+    every = np.arange(count)
     ways = [
-        ("if rows are dealt to the tiles in turn", rows % tiles),
-        ("if each tile takes a block of rows", rows // -(-count // tiles)),
-        ("if the tiles take even blocks of rows", np.searchsorted(even, rows, side="right")),
+        ("if rows are dealt to the tiles in turn", every % tiles),
+        ("if each tile takes a block of rows", every // -(-count // tiles)),
+        ("if the tiles take even blocks of rows", np.searchsorted(even, every, side="right")),
     ]
     for way, owners in ways:
-        if owners.min() == owners.max():
-            yield f"only rows on tile {owners[0]}, {way}"
+        tile = owners[rows[0]]
+        # The first few rows of a long array lie on tile 0 too, so most of the tile must be wrong.
+        if (owners[rows] == tile).all() and 4 * len(rows) > 3 * np.count_nonzero(owners == tile):
+            yield f"only rows on tile {tile}, {way}"

@@ -1,10 +1,6 @@
 """One case on one kernel: the calls that are made, and what is checked after each."""
 
-import faulthandler
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 from attrs import evolve
@@ -15,19 +11,13 @@ from hwabs._schema.inputs import Arrays, Inputs
 from hwabs._schema.schema import CallSpec
 from hwabs._specs import ArraySpec
 from hwabs.conformance._judging import patterns
+from hwabs.conformance._judging.guards import Failed, kernel_call
 from hwabs.conformance._judging.judge import judge, worst_index
 from hwabs.conformance._judging.oracle import Expectation, expect
 from hwabs.conformance._judging.staging import POISONS, Guarded, bits, is_poison
 from hwabs.conformance._reports.results import Element, Fault, Outcome
 from hwabs.protocols import Array, Target
 from hwabs.targets import device_of
-from hwabs.text import cause_text
-
-_PACKAGE = Path(__file__).parents[2]
-
-
-class _Failed(Exception):
-    """Ends a trial at its first fault, which is its argument."""
 
 
 def run_trial(
@@ -36,27 +26,9 @@ def run_trial(
     trial = _Trial(target, call, inputs, timeout, relaxed)
     try:
         trial.run()
-    except _Failed as failed:
+    except Failed as failed:
         return Outcome("failed", fault=failed.args[0])
     return Outcome("passed", used=trial.used)
-
-
-@contextmanager
-def watchdog(seconds: float) -> Iterator[None]:
-    """End this process if the block takes too long, even while C code holds the interpreter."""
-    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()
-
-
-def fault_from(error: BaseException, kind: str, subject: str) -> Fault:
-    """An exception, with the frames that are not hwabs's own."""
-    frames = traceback.extract_tb(error.__traceback__)
-    foreign = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
-    detail = "".join(traceback.format_list(foreign[-6:]))
-    return Fault(kind, f"{subject} raised {cause_text(error)}", detail=detail)
 
 
 class _Trial:
@@ -77,8 +49,7 @@ class _Trial:
         ]
         layout = "offset" if inputs.layout == "offset" else "contiguous"
         self.outputs = [Guarded(spec, layout, self.device) for spec in call.outputs]
-        several = [f"out[{position}]" for position in range(len(self.outputs))]
-        self.names = getattr(call.container, "_fields", several if call.container else ["out"])
+        self.names = call.result_names
         self.used = 0.0
 
     def run(self) -> None:
@@ -86,13 +57,15 @@ class _Trial:
         first, second = (self._call(self.call, poison) for poison in POISONS)
         self._check_repeat(first, second, expectations)
         self._check_values(first, expectations)
+        if "unordered" in self.relaxed:  # the second call's bits are not the first's
+            self._check_values(second, expectations)
         for change, arrays, call in self._changes():
             earlier, expectations = expectations, expect(call, self._load(arrays), self.relaxed)
             results = self._call(call, POISONS[0])
             try:
                 self._check_values(results, expectations)
-            except _Failed as failed:
-                raise _Failed(self._after(change, failed.args[0], results, earlier)) from None
+            except Failed as failed:
+                raise Failed(self._after(change, failed.args[0], results, earlier)) from None
 
     def _changes(self) -> Iterator[tuple[str, Arrays, CallSpec]]:
         """Later calls on the same memory, each of which some wrongly keyed cache would miss."""
@@ -135,20 +108,15 @@ class _Trial:
             output.fill(poison)
         arrays = [operand and operand.array for operand in self.operands]
         out = call.pack([output.array for output in self.outputs])
-        try:
-            with watchdog(self.timeout):
-                dispatch(
-                    call.schema.full_name, *arrays, target=self.target, out=out, **call.attributes
-                )
-                if self.device:
-                    self.device.wait()
-        except BaseException as error:  # sys.exit in a kernel is a fault like any other
-            raise _Failed(fault_from(error, "exception", "the kernel")) from None
+        with kernel_call(self.timeout):
+            dispatch(call.schema.full_name, *arrays, target=self.target, out=out, **call.attributes)
+            if self.device:
+                self.device.wait()
         results = list(map(self._read_output, self.names, self.outputs))
         for name, operand in zip(call.schema.arrays, self.operands, strict=True):
             if operand and len(offsets := operand.changes(operand.read(), inside=True)):
                 message = f"the kernel wrote to the memory of {name}, {_span(offsets)}"
-                raise _Failed(Fault("input modified", message))
+                raise Failed(Fault("input modified", message))
         return results
 
     def _read_output(self, name: str, output: Guarded) -> Array:
@@ -156,7 +124,7 @@ class _Trial:
         result: Array = output.view(memory).copy()
         if len(offsets := output.changes(memory, inside=False)):
             message = f"the kernel wrote outside {name}, whose size is {result.size}"
-            raise _Failed(Fault("out of bounds", f"{message}, {_span(offsets)}"))
+            raise Failed(Fault("out of bounds", f"{message}, {_span(offsets)}"))
         return result
 
     def _check_repeat(
@@ -167,12 +135,16 @@ class _Trial:
                 continue
             kind, claim = "unwritten", "were never written"
             wrong = is_poison(one, POISONS[0]) & is_poison(other, POISONS[1])
+            if not wrong.any() and "unordered" in self.relaxed:
+                continue
             if not wrong.any():
                 again = [self._call(self.call, poison)[position] for poison in POISONS]
                 wrong, kind, claim = differs, "unrepeatable", "changed when the call was repeated"
                 if not (_differs(one, again[0]).any() or _differs(other, again[1]).any()):
                     kind, claim = "reads output", "depend on what it held before the call"
-            raise _Failed(self._fault(kind, claim, position, wrong, one, expectations[position]))
+                else:
+                    claim += ' (if its sums are in no fixed order, declare relaxed=["unordered"])'
+            raise Failed(self._fault(kind, claim, position, wrong, one, expectations[position]))
 
     def _check_values(self, results: list[Array], expectations: list[Expectation]) -> None:
         for position, (result, expectation) in enumerate(zip(results, expectations, strict=True)):
@@ -183,13 +155,13 @@ class _Trial:
             kind, claim = "wrong value", "are outside the bound"
             if not (np.isfinite(result[wrong]) & np.isfinite(expectation.values[wrong])).any():
                 kind, claim = "nan or inf", "differ from the definition in a NaN or an infinity"
-            raise _Failed(self._fault(kind, claim, position, wrong, result, expectation))
+            raise Failed(self._fault(kind, claim, position, wrong, result, expectation))
 
     def _fault(
         self, kind: str, claim: str, position: int, wrong: Array, got: Array, expected: Expectation
     ) -> Fault:
         name, index = self.names[position], worst_index(got, expected, wrong)
-        worst = Element(name, index, *(float(array[index]) for array in (got, *expected)))
+        worst = Element.of(name, index, got[index], expected.values[index], expected.allowed[index])
         # Beside a result of higher rank, this one has a value for each row.
         is_by_row = wrong.ndim < max(1, *(spec.ndim for spec in self.call.outputs))
         found = patterns.candidates(wrong[..., None] if is_by_row else wrong, self.target)

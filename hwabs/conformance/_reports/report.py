@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from attrs import field, frozen
 
+from hwabs._drawable import draw
+from hwabs._kernels import RELAXATIONS
 from hwabs.conformance._reports.results import RAN, Result, grouped
 from hwabs.dtypes import FLOATS
 
@@ -96,8 +98,21 @@ class Report:
 
     @property
     def findings(self) -> list[Finding]:
-        """One failure of each kind for each target and op. Those of no one case all differ."""
-        return _alike(self.failures, lambda r: (r.op, r.kind if r.case else r.message))
+        """One failure for each cause, in each target and op. Those of no one case all differ."""
+        return _alike(self.failures, lambda r: (r.op, r.cause or r.kind if r.case else r.message))
+
+    @property
+    def notes(self) -> list[str]:
+        """What qualifies a pass: relaxed arithmetic, and what the cases left untried."""
+        relaxed = {(r.target, r.op, name): None for r in self.results for name in r.relaxed}
+        untried = {(r.op, note): None for r in self.results for note in r.notes}
+        return [
+            *(
+                f"relaxed: {target}/{op} declares {name!r}, which admits {RELAXATIONS[name]}"
+                for target, op, name in relaxed
+            ),
+            *(f"not tried in {op}: {note}" for op, note in untried),
+        ]
 
     @property
     def remarks(self) -> list[Finding]:
@@ -110,6 +125,8 @@ class Report:
         verdict = "PASSED" if self.ok else "FAILED"
         ran = any(result.status in RAN for result in self.results)
         setting = f"level {self.level}, seed {self.seed}, {self.seconds:.1f} s"
+        if relaxed := sorted({name for result in self.results for name in result.relaxed}):
+            setting += f"; relaxed: {', '.join(relaxed)}"
         return f"{verdict}: {self.total if ran else 'no case ran'} ({setting})"
 
     def to_dict(self) -> dict[str, Any]:
@@ -127,38 +144,31 @@ class Report:
             "seconds": self.seconds,
             "counts": self.total.counts,
             "scoreboard": scoreboard,
+            "notes": self.notes,
             "failures": [failure.to_dict() for failure in self.failures],
             "results": [result.to_dict() for result in self.results],
         }
 
+    def details(self) -> str:
+        """The report as text, with each op's line and each reason why a case did not run."""
+        return cast(str, draw("conformance.terminal:detailed_text", self))
+
     def to_junit(self) -> str:
         """JUnit XML, with a suite for each target."""
-        from hwabs.conformance._reports.junit import junit
-
-        return junit(self)
+        return cast(str, draw("conformance.junit:junit", self))
 
     def to_html(self) -> str:
         """The scoreboard, as one self-contained page."""
-        return self._page("base.html")
+        return cast(str, draw("conformance.scoreboard:page", self))
 
     def _repr_html_(self) -> str:
-        return self._page("fragment.html")
-
-    def _page(self, base: str) -> str:
-        from hwabs._rendering.pages import render
-
-        ops = list(dict.fromkeys(result.op for result in self.results if result.op))
-        return render("scoreboard.html", base=base, report=self, ops=ops)
+        return cast(str, draw("conformance.scoreboard:fragment", self))
 
     def __rich__(self) -> "RenderableType":
-        from hwabs.conformance._reports.terminal import renderable
-
-        return renderable(self)
+        return cast("RenderableType", draw("conformance.terminal:renderable", self))
 
     def __repr__(self) -> str:
-        from hwabs.conformance._reports.terminal import text
-
-        return text(self)
+        return cast(str, draw("conformance.terminal:text", self))
 
     def __bool__(self) -> bool:
         return self.ok

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -10,7 +11,9 @@ import numpy as np
 from attrs import field, frozen
 
 from hwabs._schema.inputs import Inputs
+from hwabs.conformance._cases.catalogue import Catalogue
 from hwabs.conformance._cases.groups import Group
+from hwabs.conformance._cases.narrowing import case_inputs
 from hwabs.conformance._cases.saved import SavedCase, save_case
 from hwabs.dtypes import is_float
 from hwabs.errors import ArgumentError
@@ -22,6 +25,20 @@ Status = Literal["passed", "failed", "known", "declined", "skipped", "unsupporte
 
 K = TypeVar("K")
 
+KINDS = (
+    "wrong value",
+    "nan or inf",
+    "unwritten",
+    "reads output",
+    "unrepeatable",
+    "stale",
+    "out of bounds",
+    "input modified",
+    "exception",
+    "crash",
+    "hang",
+    "error",
+)
 RAN = ("passed", "failed", "known")
 _MOST_VALUES_SHOWN = 24
 
@@ -29,9 +46,18 @@ _MOST_VALUES_SHOWN = 24
 class Element(NamedTuple):
     output: str
     at: tuple[int, ...]
-    got: float
-    expected: float
+    got: Any  # an int, a float or a complex number
+    expected: Any
     allowed: float
+
+    @classmethod
+    def of(
+        cls, output: str, at: tuple[int, ...], got: Any, expected: Any, allowed: Any
+    ) -> "Element":
+        kind = np.asarray(got).dtype.kind
+        number = {"c": complex, "i": int, "u": int, "b": int}.get(kind, float)
+        exact = number if np.asarray(expected).dtype.kind != "f" else float
+        return cls(output, at, number(got), exact(expected), abs(complex(allowed)))
 
     def to_dict(self) -> dict[str, Any]:
         numbers = {name: _for_json(getattr(self, name)) for name in ("got", "expected", "allowed")}
@@ -41,7 +67,10 @@ class Element(NamedTuple):
         where = f"{self.output}{list(self.at)}" if self.at else self.output
         # Enough digits to tell the two apart.
         digits = 7 if f"{self.got:.7g}" != f"{self.expected:.7g}" else 17
-        got, expected = (f"{value:.{digits}g}" for value in (self.got, self.expected))
+        got, expected = (
+            value if type(value) is int else f"{value:.{digits}g}"
+            for value in (self.got, self.expected)
+        )
         return f"{where}: got {got}, expected {expected}, allowed error {self.allowed:.2g}"
 
 
@@ -51,7 +80,8 @@ class Fault:
     message: str
     worst: Element | None = None
     patterns: tuple[str, ...] = ()  # all that the wrong elements fit
-    detail: str = ""  # a traceback, or a dead worker's last words
+    detail: str = ""  # a traceback
+    is_refusal: bool = False  # the kernel raised NotImplementedError
 
     @property
     def excess(self) -> float:
@@ -62,13 +92,23 @@ class Fault:
         return math.inf if math.isnan(ratio) else ratio
 
 
+class Cause(NamedTuple):
+    """Stands for the failures of one target and op that seem to have the same cause."""
+
+    number: int
+    condition: str  # what sets their cases apart from those that pass, if anything does
+
+
 class Outcome(NamedTuple):
+    """What a worker says of one case."""
+
     status: Status
     reason: str = ""
     used: float | None = None
     fault: Fault | None = None
     kernel: str | None = None
-    outranked: tuple[str, ...] = ()  # the target's other kernels, which did not get the case
+    relaxed: tuple[str, ...] = ()
+    outranked: tuple[str, ...] = ()  # the tags of the target's kernels that another came before
 
 
 @frozen(eq=False)
@@ -110,8 +150,8 @@ class Shrunk:
 class Result:
     """What became of one case, or of all those of a dtype, an op or a target.
 
-    `used` is the largest share of its bound that any element took. One failure of each kind
-    for an op and a dtype has `shrunk`, as has any case that is replayed.
+    `used` is the largest share of its bound that any element took. Failures that seem to
+    have one cause share a `cause`, and one of them has `shrunk`, as has any case that is replayed.
     """
 
     target: str
@@ -125,15 +165,28 @@ class Result:
     ordinary: bool = field(default=False, kw_only=True)
     kernel: str | None = field(default=None, kw_only=True)
     outranked: tuple[str, ...] = field(default=(), kw_only=True)
+    notes: tuple[str, ...] = field(default=(), kw_only=True)  # what its group leaves untried
+    pinned: str | None = field(default=None, kw_only=True)  # the tag of an outranked kernel
+    relaxed: tuple[str, ...] = field(default=(), kw_only=True)
+    printed: str = field(default="", kw_only=True)  # the end of what the kernel printed
+    is_large: bool = field(default=False, kw_only=True)  # too large to shrink or to save
+    cause: Cause | None = field(default=None, kw_only=True)
     fault: Fault | None = field(default=None, kw_only=True)
     pattern: str | None = field(default=None, kw_only=True)
     shrunk: Shrunk | None = field(default=None, kw_only=True)
     replay: str | None = field(default=None, kw_only=True)
     group: Group | None = field(default=None, kw_only=True)
+    # `hwabs.check` unloads its plugin when it returns, and saving a case needs it again.
+    loaded: Callable[[], AbstractContextManager[object]] = field(default=nullcontext, kw_only=True)
 
     @property
     def id(self) -> str:
         return "/".join(filter(None, (self.target, self.op, self.dtype, self.case)))
+
+    @property
+    def entry(self) -> str:
+        """The case's name, without the mark of an outranked kernel."""
+        return (self.case or "").removesuffix(f"@{self.pinned}")
 
     @property
     def kind(self) -> str | None:
@@ -149,25 +202,28 @@ class Result:
 
     def save(self, path: StrPath) -> Path:
         """Write the input, shrunk if it was, as an .npz file for `hwabs conform --replay`."""
-        from hwabs.conformance._cases.catalogue import Catalogue
-
-        if self.group is None or self.case is None:
-            raise ArgumentError(plain(f"{self.id} is not one case, so it has no input to save"))
-        inputs = self.shrunk.inputs if self.shrunk else Catalogue(self.group).inputs(self.case)
-        if inputs is None:
-            raise ArgumentError(plain(f"{self.id} has no input to save: {self.reason}"))
-        saved = SavedCase(self.group.target, self.group.schema, self.group.dtype, self.case, inputs)
-        return save_case(path, saved)
+        if self.group is None or self.case is None or self.is_large:
+            raise ArgumentError(plain(f"{self.id} has no input that could be saved"))
+        group, case = self.group, self.entry
+        with self.loaded():
+            inputs = self.shrunk.inputs if self.shrunk else case_inputs(Catalogue(group), case)
+            if inputs is None:
+                raise ArgumentError(plain(f"{self.id} has no input to save: {self.reason}"))
+            return save_case(path, SavedCase(group.target, group.schema, group.dtype, case, inputs))
 
     def facts(self) -> list[tuple[str, str]]:
         """A failure's account, as labels and texts."""
         facts = {
             self.kind or self.status: self.message,
+            "fails when": self.cause and self.cause.condition,
             "pattern": self.pattern,
             "worst": self.worst,
             "input" if self.kind == "hang" else "shrunk to": self.shrunk and str(self.shrunk),
             "detail": self.fault and self.fault.detail.rstrip(),
+            "printed": self.printed,
+            "relaxed": ", ".join(self.relaxed),
             "known as": self.status == "known" and self.reason,
+            "not excused": self.status == "failed" and self.reason,
             "replay": self.replay,
         }
         return [(label, plain(text)) for label, text in facts.items() if text]
@@ -175,6 +231,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         names = ("id", "target", "op", "dtype", "case", "status", "reason", "used", "kernel")
         found = {name: getattr(self, name) for name in names}
+        found["relaxed"] = list(self.relaxed)
         if self.fault is None:
             return found
         return found | {
@@ -184,6 +241,8 @@ class Result:
             "pattern": self.pattern,
             "shrunk": self.shrunk and self.shrunk.to_dict(),
             "detail": self.fault.detail,
+            "printed": self.printed,
+            "fails_when": self.cause and self.cause.condition,
             "replay": self.replay,
         }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from hwabs._plugins.registry import REGISTRY
 from hwabs.conformance._reports.results import RAN, Fault, Result, grouped
-from hwabs.conformance._running.selection import Selection, matches
+from hwabs.conformance._running.selection import Selection, matches_loosely
 from hwabs.text import either
 
 _ALL = "all"  # stands for the target where the whole run falls short
@@ -22,22 +22,40 @@ def shortfalls(selection: Selection, results: Sequence[Result]) -> list[Result]:
     return found or [
         _shortfall(_ALL, None, f"no case {pattern!r} ran")
         for pattern in selection.cases or ()
-        if not any(matches(case_id, pattern) for case_id in ran)
+        if not any(matches_loosely(case_id, pattern) for case_id in ran)
     ]
 
 
-def unreached(results: Sequence[Result]) -> Iterator[Result]:
-    """A note for each kernel that another outranked throughout, as a pass says nothing of it."""
-    reached = {(result.target, result.op, result.kernel) for result in results}
-    losers = dict.fromkeys((r.target, r.op, kernel) for r in results for kernel in r.outranked)
-    for target, op, kernel in losers:
-        if (target, op, kernel) not in reached:
-            reason = f"no case reached {kernel}, which another kernel outranks"
-            yield Result(target, op, status="skipped", reason=reason)
+def unreached(selection: Selection, results: Sequence[Result]) -> Iterator[Result]:
+    """A note for each kernel that took no case, as a pass says nothing of it."""
+    if selection.cases or selection.saved or selection.dtypes:
+        return
+    ran = [result for result in results if result.group and result.status in RAN]
+    for own in grouped(ran, lambda result: (result.target, result.op)).values():
+        first, group = own[0], own[0].group
+        assert group is not None
+        entries = REGISTRY.table().kernels(selection.targets[group.target], group.schema)
+        if all(result.kernel for result in own):  # a crash does not say whose it was
+            for name in sorted(set(map(str, entries)) - {result.kernel or "" for result in own}):
+                yield Result(
+                    first.target, first.op, status="skipped", reason=f"{name} took no case"
+                )
+
+
+def _many_skipped(target: str, results: Sequence[Result]) -> Iterator[Result]:
+    cases = [result for result in results if result.case and not result.is_large]
+    for op, own in grouped(cases, lambda result: result.op).items():
+        skipped = [result for result in own if result.status == "skipped"]
+        if 4 * len(skipped) > len(own) and not any(result.fault for result in own):
+            first = skipped[0]
+            message = f"{len(skipped)} of {len(own)} cases were skipped, such as {first.case}"
+            yield _shortfall(target, op, f"{message}: {first.reason}")
 
 
 def _of_target(selection: Selection, target: str, results: Sequence[Result]) -> list[Result]:
-    if not selection.cases and (refused := list(_declined_ordinary(target, results))):
+    if not selection.cases and (
+        refused := [*_declined_ordinary(target, results), *_many_skipped(target, results)]
+    ):
         return refused
     is_narrowed = selection.ops or selection.dtypes or selection.cases
     is_available = all(result.status != "unavailable" for result in results)

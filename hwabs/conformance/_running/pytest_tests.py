@@ -3,7 +3,9 @@
 import atexit
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Any
+from itertools import chain
+
+from attrs import evolve
 
 from hwabs._dispatch.current_target import TargetLike
 from hwabs._plugins.snapshot import snapshot
@@ -11,8 +13,9 @@ from hwabs.conformance._cases.catalogue import Entry
 from hwabs.conformance._cases.groups import DEFAULT_TIMEOUT, Group
 from hwabs.conformance._reports.results import Result
 from hwabs.conformance._running.coverage import shortfalls
-from hwabs.conformance._running.examiner import Examiner
-from hwabs.conformance._running.known import Known, excused, load_known, mended
+from hwabs.conformance._running.diagnosis import diagnose
+from hwabs.conformance._running.examiner import Examiner, ids_at_every_level
+from hwabs.conformance._running.known import Known, excused, load_known, mended, unmatched
 from hwabs.conformance._running.selection import Names, Selection, matches, select
 from hwabs.conformance._running.worker import Worker
 from hwabs.files import StrPath
@@ -33,7 +36,8 @@ def conformance_tests(
     """A test for each case: `test_acme = conformance_tests("acme")` in a test module.
 
     The arguments are those of `hwabs.conform`. Declined and unsupported cases are skipped, and
-    known failures are expected ones.
+    known failures are expected ones. Of the cases that fail from one cause, the first to run fails
+    with the whole account, and the others are expected failures that name it.
     """
     import pytest
 
@@ -48,6 +52,7 @@ def conformance_tests(
         for result in results:
             if result.status == "known":
                 pytest.xfail(result.reason)
+        for result in results[:1]:
             if result.status != "passed":
                 pytest.skip(f"{result.status}: {result.reason}")
 
@@ -62,45 +67,62 @@ class _Tests:
         self.selection, self.known = selection, known
         self.worker = Worker(snapshot(), selection.timeout)
         atexit.register(self.worker.stop)
-        self.run = cache(self._run)
-        self.shrunk: set[Any] = set()
+        self.run, self.diagnosed = cache(self._run), cache(self._diagnosed)
+        self.reported: dict[object, str] = {}  # for each cause, the test that told of it
         self.settled: list[Result] = []
-        self.cases: dict[str, tuple[Group, Entry]] = {}
+        self.cases: dict[str, tuple[Examiner, Entry]] = {}
         self.checks = dict(self._case_checks())
         self.checks["enough-cases-ran"] = self._shortfalls
         for entry in known:
-            self.checks[f"still-fails/{entry.case}"] = partial(self._mended, entry)
+            self.checks[f"still-fails/{entry.case}"] = partial(self._still_fails, entry)
         self.worker.stop()  # these tests may never run
 
     def _case_checks(self) -> Iterator[tuple[str, Check]]:
         for group in self.selection.groups():
-            entries = group if isinstance(group, Result) else Examiner(self.worker, group).entries()
+            examiner = Examiner(group) if isinstance(group, Group) else None
+            entries = examiner.entries(self.worker) if examiner else group
             if isinstance(entries, Result):
                 self.settled.append(entries)
                 yield entries.id, [entries].copy
-                continue
-            assert isinstance(group, Group)
-            for entry in entries:
-                case_id = f"{group.target}/{group.op}/{group.dtype}/{entry.name}"
-                self.cases[case_id] = group, entry
-                yield case_id, partial(self._diagnosed, group, entry)
+            elif examiner and isinstance(entries, list):
+                for entry in entries:
+                    case_id = examiner.group.case_id(entry.name)
+                    self.cases[case_id] = examiner, entry
+                    yield case_id, partial(self._check, case_id)
 
-    def _run(self, group: Group, entry: Entry) -> Result:
-        return excused(Examiner(self.worker, group).run(entry), self.known)
+    def _run(self, case_id: str) -> list[Result]:
+        examiner, entry = self.cases[case_id]
+        return [excused(result, self.known) for result in examiner.run(self.worker, entry)]
 
-    def _diagnosed(self, group: Group, entry: Entry) -> list[Result]:
-        result = self.run(group, entry)
-        if result.status != "failed" or (group, result.kind) in self.shrunk:
-            return [result]
-        self.shrunk.add((group, result.kind))
-        return Examiner(self.worker, group).diagnose([result])
+    def _check(self, case_id: str) -> list[Result]:
+        results = self.run(case_id)
+        return [self._told_once(one) if one.status == "failed" else one for one in results]
+
+    def _told_once(self, failure: Result) -> Result:
+        """Causes show only beside the op's other cases, so a first failure runs them all."""
+        diagnosed = self.diagnosed(f"{failure.target}/{failure.op}/")
+        own = next(result for result in diagnosed if result.id == failure.id)
+        first = self.reported.setdefault((own.target, own.op, own.cause), own.id)
+        if first != own.id:
+            return evolve(own, status="known", reason=f"it fails as {first} does")
+        return next((r for r in diagnosed if r.cause == own.cause and r.shrunk), own)
+
+    def _diagnosed(self, prefix: str) -> list[Result]:
+        own = (self.run(case_id) for case_id in self.cases if case_id.startswith(prefix))
+        return diagnose(self.worker, list(chain(*own)))
 
     def _shortfalls(self) -> list[Result]:
-        ordinary = [
-            self.run(group, entry) for group, entry in self.cases.values() if entry.ordinary
-        ]
-        return shortfalls(self.selection, [*self.settled, *ordinary])
+        ordinary = (self.run(name) for name, (_, entry) in self.cases.items() if entry.ordinary)
+        return shortfalls(self.selection, [*self.settled, *chain(*ordinary)])
 
-    def _mended(self, known: Known) -> list[Result]:
-        own = [self.run(*case) for name, case in self.cases.items() if matches(name, known.case)]
-        return list(mended(own, [known]))
+    def _still_fails(self, known: Known) -> list[Result]:
+        named = [name for name in self.cases if matches(name, known.case.partition("@")[0])]
+        if named:
+            return list(mended(list(chain(*map(self.run, named))), [known]))
+        groups = list(dict.fromkeys(examiner.group for examiner, _ in self.cases.values()))
+        listed = [Result(str(g.target), g.op, g.dtype, "any", status="passed") for g in groups]
+
+        def all_ids() -> Iterator[str]:
+            return chain(*(ids_at_every_level(self.worker, group) for group in groups))
+
+        return list(unmatched([*self.settled, *listed], [known], self.selection, all_ids))

@@ -15,6 +15,7 @@ from hwabs._dispatch.introspection import list_targets
 from hwabs._plugins.registry import REGISTRY
 from hwabs._schema.case import check_level
 from hwabs._schema.schema import Schema
+from hwabs.conformance._cases.catalogue import Entry
 from hwabs.conformance._cases.groups import Group, TargetName, lacked_dtype, plugins_for
 from hwabs.conformance._cases.saved import load_case
 from hwabs.conformance._reports.results import Result
@@ -31,6 +32,12 @@ Names = str | Iterable[str] | None
 def matches(case_id: str, pattern: str) -> bool:
     """Whether a glob, or a name as it is, matches some whole parts of an id."""
     return f"/{pattern}/" in f"/{case_id}/" or fnmatchcase(f"/{case_id}/", f"*/{pattern}/*")
+
+
+def matches_loosely(case_id: str, pattern: str) -> bool:
+    """As `matches`, or the end of a case's name, as `width-2` is of `plain-width-2`."""
+    start, slash, last = pattern.rpartition("/")
+    return matches(case_id, pattern) or fnmatchcase(f"/{case_id}", f"*/{start}{slash}*-{last}")
 
 
 def check_count(name: str, value: object, least: int) -> None:
@@ -51,6 +58,7 @@ class Selection:
     seed: int
     timeout: float
     saved: str | None
+    check: str | None = None  # the start of the call of `hwabs.check` that this is for
 
     def groups(self) -> Iterator[Group | Result]:
         """Each group to run, or the result that says why there is none."""
@@ -92,6 +100,7 @@ class Selection:
             plugins,
             True,
             self.saved,
+            self.check,
         )
         for dtype in self.dtypes or FLOATS:
             if reason := lacked_dtype(target, schema, dtype):
@@ -102,9 +111,17 @@ class Selection:
             elif any(_may_match(op, dtype, case) for case in self.cases):
                 yield evolve(group, dtype=dtype)
 
-    def includes(self, group: Group, case: str) -> bool:
-        case_id = f"{group.target}/{group.op}/{group.dtype}/{case}"
-        return self.cases is None or any(matches(case_id, pattern) for pattern in self.cases)
+    def chosen(self, group: Group, entries: list[Entry]) -> list[Entry]:
+        """Those that `cases` names. A pattern that matches none in full may match their ends."""
+        if self.cases is None:
+            return entries
+        ids = {entry: group.case_id(entry.name) for entry in entries}
+        found: set[Entry] = set()
+        for pattern in self.cases:
+            pattern = pattern.partition("@")[0]  # a case runs on all of its kernels
+            whole = {entry for entry in entries if matches(ids[entry], pattern)}
+            found |= whole or {entry for entry in entries if matches_loosely(ids[entry], pattern)}
+        return [entry for entry in entries if entry in found]
 
 
 def _may_match(op: str, dtype: str, pattern: str) -> bool:

@@ -1,31 +1,21 @@
-"""A fresh process that runs `tasks`, and is replaced whenever it dies."""
+"""A fresh process that runs `worker_tasks`, and is replaced whenever it dies."""
 
-import os
-import pickle
 import queue
-import signal
-import subprocess
-import sys
-import tempfile
 import threading
+from bdb import BdbQuit
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from hwabs._plugins.snapshot import Snapshot
+from hwabs.conformance._judging.guards import fault_from
 from hwabs.conformance._reports.results import Fault
+from hwabs.conformance._running.worker_process import DEAD, WorkerProcess
+from hwabs.conformance._running.worker_tasks import forget_cases
 
 T = TypeVar("T")
 
-# Neither fork, which is unsafe after JAX or CUDA, nor multiprocessing, which runs __main__ again.
-_START = (
-    "import sys; sys.path[:] = sys.argv[1:]; "
-    "from hwabs.conformance._running.tasks import serve; serve()"
-)
 # A worker times each kernel call itself. This allows for a task's several calls and the rest.
 _CALLS, _SLACK_SECONDS = 10, 180
-_DEAD = object()
 
 
 class Closed(Exception):
@@ -33,9 +23,12 @@ class Closed(Exception):
 
 
 class Worker:
+    is_isolated = True
+
     def __init__(self, snapshot: Snapshot, timeout: float) -> None:
         self._snapshot, self._timeout = snapshot, timeout
-        self._process: _Process | None = None
+        self.printed = ""  # during the last call
+        self._process: WorkerProcess | None = None
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -44,7 +37,7 @@ class Worker:
             with self._lock:
                 if self._is_closed:
                     raise Closed
-                self._process = _Process()
+                self._process = WorkerProcess()
             if fault := self._exchange(self._snapshot.restore):
                 self.stop()
                 return Fault("error", f"loading the plugins: {fault.message}", detail=fault.detail)
@@ -56,14 +49,16 @@ class Worker:
         assert process is not None
         try:
             reply = process.ask((function, arguments), _CALLS * self._timeout + _SLACK_SECONDS)
-            if reply is not _DEAD:
+            if reply is not DEAD:
+                self.printed = process.output().printed
                 return reply
             fault = process.post_mortem(self._timeout)
         except queue.Empty:
-            fault = Fault("hang", "the worker stopped answering", detail=process.last_words())
+            fault = Fault("hang", "the worker stopped answering")
         except BaseException:
             self.stop()
             raise
+        self.printed = process.output().printed
         self.stop()
         if self._is_closed:
             raise Closed
@@ -84,71 +79,23 @@ class Worker:
                 self._process.kill()
 
 
-class _Process:
-    def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self._popen = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            start_new_session=True,  # so that whatever a kernel starts can be ended with it
-        )
-        self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        threading.Thread(target=self._read, args=(self._popen.stdout,), daemon=True).start()
-        threading.Thread(target=self._await_exit, daemon=True).start()
+class InProcess:
+    """Stands in for a worker, so that a debugger and `print` work. Nothing is isolated."""
 
-    def _read(self, replies: IO[bytes]) -> None:
-        with replies, suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                self._replies.put(pickle.load(replies))
+    is_isolated, printed = False, ""
 
-    def _await_exit(self) -> None:
-        """The pipe's end is no sign of death: a kernel's own child may be holding it open."""
-        self._popen.wait()
-        self._replies.put(_DEAD)
+    def call(self, function: Callable[..., T], *arguments: Any) -> T | Fault:
+        try:
+            return function(*arguments)
+        except BdbQuit:
+            raise
+        except Exception as error:
+            return fault_from(error, "error", "preparing or judging the case")
 
-    def ask(self, request: Any, seconds: float) -> Any:
-        assert self._popen.stdin is not None
-        self._log.truncate(0)
-        with suppress(OSError):  # it has died, which the queue will say
-            self._popen.stdin.write(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
-            self._popen.stdin.flush()
-        return self._replies.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+    def stop(self) -> None:
+        forget_cases()  # they hold this run's plugins
 
-    def post_mortem(self, timeout: float) -> Fault:
-        status, words = self._popen.returncode, self.last_words()
-        if status == 1 and "Timeout (" in words:  # faulthandler's
-            return Fault(
-                "hang", f"the kernel did not return within the timeout, {timeout:g} s", detail=words
-            )
-        if status < 0:
-            cause = f"was killed by signal {-status} ({signal.strsignal(-status)})"
-        else:
-            cause = f"exited with status {status}"
-        return Fault("crash", f"the worker process {cause}", detail=words)
+    close = stop
 
-    def last_words(self) -> str:
-        """The end of what it printed during this task, without the frames of hwabs itself."""
-        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 20_000))
-        lines = self._log.read().decode(errors="replace").splitlines()
-        package = f"{Path(__file__).parents[2]}{os.sep}"
-        noise = (package, "Extension modules:", '"<string>"', "threading.py", "hread 0x")
-        return "\n".join(
-            [line for line in lines if line and not any(n in line for n in noise)][-40:]
-        )
 
-    def kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                self._popen.kill()
-            else:
-                os.killpg(self._popen.pid, signal.SIGKILL)
-        self._popen.wait()
-
-    def release(self) -> None:
-        assert self._popen.stdin is not None
-        self.kill()
-        with suppress(OSError):
-            self._popen.stdin.close()
-        self._log.close()
+AnyWorker = Worker | InProcess

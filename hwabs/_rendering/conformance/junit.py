@@ -34,6 +34,11 @@ def _test_case(result: Result) -> ElementTree.Element:
         name=plain("/".join(filter(None, (result.dtype, result.case or result.kind or "all")))),
         time=f"{result.seconds:.3f}",
     )
+    if result.relaxed:
+        properties = ElementTree.SubElement(case, "properties")
+        ElementTree.SubElement(
+            properties, "property", name="relaxed", value=", ".join(result.relaxed)
+        )
     if result.status == "failed":
         attributes = {"type": result.kind or "", "message": plain(result.message)}
         ElementTree.SubElement(case, "failure", attributes).text = str(result)

@@ -1,0 +1,1 @@
+"""A conformance report as text, as a page and as JUnit XML."""

@@ -1,0 +1,1 @@
+"""`hwabs.check`: the suite for one plain function, with no plugin to write."""
