@@ -12,8 +12,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from importlib import import_module
 from types import FrameType
 from typing import Any
@@ -56,19 +56,22 @@ class _State(threading.local):
 
 
 _state = _State()
+if hasattr(os, "register_at_fork"):  # a child may never leave the block in which it was forked
+    os.register_at_fork(after_in_child=partial(setattr, _state, "hold", None))
 
 
 @contextmanager
 def holding_signals() -> Iterator[None]:
     """Run the handlers of the signals that arrive in this block only once it has ended."""
-    if _state.hold or threading.current_thread() is not threading.main_thread():
+    if _state.hold or threading.get_ident() != threading.main_thread().ident:
         yield
         return
     hold = _Hold()
     try:
         _state.hold = hold
-        for number in hold.handlers:
-            _install(number, hold)
+        with suppress(ValueError):  # a program that embeds Python may run no handlers here
+            for number in hold.handlers:
+                _install(number, hold)
         yield
     finally:
         try:

@@ -161,6 +161,21 @@ def test_every_handler_waits_for_the_outermost_block_and_is_then_put_back(handle
     assert signal.getsignal(signal.SIGUSR1) is handler
 
 
+def test_a_child_forked_in_the_block_gets_its_signals():
+    code = """
+from hwabs._system.signals import holding_signals
+with holding_signals():
+    if (child := os.fork()) == 0:
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            os._exit(0)
+        os._exit(1)
+print(os.waitpid(child, 0)[1])
+"""
+    assert run(code) == "0"
+
+
 def test_a_handler_set_in_the_block_stays(handled):
     with holding_signals():
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
