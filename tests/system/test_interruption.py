@@ -82,9 +82,8 @@ import hwabs
 import hwabs_xla_cpu.launches
 hwabs.list_targets()
 call = lambda: hwabs.layer_norm([1.0, 3.0], eps=0)
-count = 0
-while interrupted(call, random.randrange(int(1.7**count))):  # ever later, so that it ends
-    count += 1
+# Each try gets further than the last, since what has been imported or lowered is kept.
+count = sum(interrupted(call, random.randrange(min(2**n, 8000))) for n in range(24))
 import numpy
 print(count > 10, call(), works_in_a_thread_and_its_child(lambda: norm(20_000)))
 """
