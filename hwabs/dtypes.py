@@ -49,10 +49,15 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return name_of(dtype) in FLOATS
 
 
+def is_inexact(dtype: np.dtype[Any]) -> bool:
+    """Whether its values are rounded: it is a float of any width, float8 included, or complex."""
+    return name_of(dtype).startswith(("float", "bfloat", "complex"))
+
+
 def finfo(dtype: Any) -> "np.finfo[Any]":
-    """`numpy.finfo` that knows bfloat16 too."""
+    """`numpy.finfo` that knows bfloat16 and float8 too."""
     dtype = as_dtype(dtype)
-    if dtype.kind == "f":
+    if issubclass(dtype.type, np.inexact):
         return np.finfo(dtype)
     import ml_dtypes
 

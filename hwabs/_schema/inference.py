@@ -14,10 +14,10 @@ from attrs import evolve
 from hwabs._schema.arrays import SAME, Described, Floats, Integers
 from hwabs._schema.axes import Axis, Place, axes_in
 from hwabs._schema.declaration import Declaration
-from hwabs._schema.inputs import Inputs, first_float, is_valid
+from hwabs._schema.inputs import Inputs, agree, first_float, is_valid, results_of
 from hwabs._schema.schema import Schema, specs_of
 from hwabs._schema.shapes import BATCH, Dim
-from hwabs.dtypes import FLOATS, name_of
+from hwabs.dtypes import FLOATS, is_inexact, name_of
 from hwabs.protocols import Array
 
 _MOST_ALIKE, _MOST_RELATED = 8, 6  # dimensions that are tried in every combination
@@ -31,6 +31,9 @@ class _Length(NamedTuple):
     position: int = -1
     dimension: int = -1
     attribute: str | None = None
+
+
+_Guess = tuple[Sequence[_Length], Axis]
 
 
 def declaration_for(schema: Schema, inputs: Inputs) -> Declaration:
@@ -48,6 +51,7 @@ class _Inference:
         self.attributes = {**schema.defaults, **inputs.attrs}
         self.inputs = Inputs(inputs.arrays, self.attributes)
         self.arrays = {at: array for at, array in enumerate(inputs.arrays) if array is not None}
+        self.results = results_of(schema, self.inputs)
 
     def declaration(self) -> Declaration:
         axes = list(self._axes())
@@ -75,29 +79,54 @@ class _Inference:
             for name, value in self.attributes.items()
             if type(value) is int and value > 1
         ]
+        if (batch := self._batch_of_one()) and self._can_vary(batch):
+            yield batch
         # Lengths that are equal come first, and then those in step with each other, as n and 2n.
         for guesses in (self._equal_groups, self._related_groups):
             for first in list(free):
                 if first not in free:
                     continue
                 others = [other for other in (*free, *counts) if other != first]
-                for members, axis in guesses(first, others):
-                    if self._can_vary(axis):
-                        free = [other for other in free if other not in members]
-                        counts = [other for other in counts if other not in members]
-                        yield axis
-                        break
+                if found := self._best(guesses(first, others)):
+                    members, axis = found
+                    free = [other for other in free if other not in members]
+                    counts = [other for other in counts if other not in members]
+                    yield axis
 
-    def _equal_groups(
-        self, first: _Length, others: list[_Length]
-    ) -> Iterator[tuple[Sequence[_Length], Axis]]:
+    def _best(self, guesses: Iterator[_Guess]) -> _Guess | None:
+        """The first that the op takes, unless its new slice is ignored and a later one's is not.
+
+        A lax reference, such as PyTorch's attention, takes more keys than values.
+        """
+        taken = (guess for guess in guesses if self._can_vary(guess[1]))
+        first = next(taken, None)
+        if first is None or not self._is_ignored(first[1]):
+            return first
+        return next((guess for guess in taken if self._is_summed(guess[1])), first)
+
+    def _is_ignored(self, axis: Axis) -> bool:
+        return agree(results_of(self.schema, _longer(self.inputs, axis)), self.results)
+
+    def _is_summed(self, axis: Axis) -> bool:
+        """Whether a new slice changes the results' values and not their shapes."""
+        results = results_of(self.schema, _longer(self.inputs, axis)) or ()
+        is_same_shape = [r.shape for r in results] == [r.shape for r in self.results or ()]
+        floats = all(is_inexact(self.arrays[place.position].dtype) for place in axis.places)
+        return floats and is_same_shape and not agree(results, self.results)
+
+    def _batch_of_one(self) -> Axis | None:
+        """Any other length of 1 may be there to broadcast, and so is left as it is."""
+        rank = max(array.ndim for array in self.arrays.values())
+        members = [_Length(1, at, 0) for at, a in self.arrays.items() if a.shape[:1] == (1,)]
+        is_batch = rank > 1 and all(len(a) == 1 for a in self.arrays.values() if a.ndim == rank)
+        return self._axis(members, 1, by_scale=True) if is_batch else None
+
+    def _equal_groups(self, first: _Length, others: list[_Length]) -> Iterator[_Guess]:
         alike = [other for other in others if other.size == first.size][:_MOST_ALIKE]
         for members in _groups(first, alike):
             yield members, self._axis(members, first.size, by_scale=True)
 
-    def _related_groups(
-        self, first: _Length, others: list[_Length]
-    ) -> Iterator[tuple[Sequence[_Length], Axis]]:
+    def _related_groups(self, first: _Length, others: list[_Length]) -> Iterator[_Guess]:
         for members in _groups(first, [o for o in others if not o.attribute][:_MOST_RELATED]):
             sizes = [member.size for member in members]
             if max(sizes) - min(sizes) == 1:
@@ -121,7 +150,11 @@ class _Inference:
     def _can_vary(self, axis: Axis) -> bool:
         """A lax reference may ignore the end of a longer array, so a shorter one is tried too."""
         length = axis.length(self.inputs)
-        if not self._takes(axis.take(self.inputs, np.arange(length + 1) % length)):
+        if any(
+            p.scale % 2 and has_equal_halves(self.arrays[p.position], p[1]) for p in axis.places
+        ):
+            return False
+        if not self._takes(_longer(self.inputs, axis)):
             return False
         shorter = axis.take(self.inputs, np.arange(max(length - 1, 1)))
         # What stands in the way may be an index that is now too large, or a count such as top-k's.
@@ -168,14 +201,15 @@ class _Inference:
     def _indexed_axis(self, position: int, axes: list[Axis]) -> Axis | None:
         """The axis whose length is the first value that the op refuses, or else the likeliest."""
         values = self.arrays[position]
+        if values.itemsize == 1 and np.ptp(values.astype(int)) > 100:  # quantized values
+            return None
         holding = [axis for axis in axes if values.max() <= axis.length(self.inputs)]
         counts = [Axis(name, (), name) for name, n in self.attributes.items() if type(n) is int]
         for axis in (*holding, *counts):
             length = axis.length(self.inputs)
             if max(values.max(), 0) < length <= min(np.iinfo(values.dtype).max, _LONGEST_TRIED):
                 inputs = _filled(self.inputs, [position], length)
-                longer = axis.take(inputs, np.arange(length + 1) % length)
-                if not self._takes(inputs) and self._takes(longer):
+                if not self._takes(inputs) and self._takes(_longer(inputs, axis)):
                     return axis
         # The reference masks or clips them. They would lie mostly in the range of their axis.
         foreign = [a for a in holding if all(place.position != position for place in a.places)]
@@ -185,11 +219,24 @@ class _Inference:
         return None
 
 
+def has_equal_halves(array: Array, dimension: int) -> bool:
+    """As a rotary table has. A kernel may then read only one of them."""
+    if array.shape[dimension] % 2 or array.size < 8 or (array == array.flat[0]).all():
+        return False
+    first, second = np.split(array, 2, dimension)
+    return np.array_equal(first, second) and array.dtype.kind not in "iub"
+
+
 def _cuts(array: Array, length: int) -> bool:
     """Whether it could hold offsets into an axis of this length."""
     is_integer_list = array.dtype.kind in "iu" and array.ndim == 1 and len(array) > 2
     ends = is_integer_list and (array[0], array[-1]) == (0, length)
     return ends and bool((np.sort(array) == array).all())
+
+
+def _longer(inputs: Inputs, axis: Axis) -> Inputs:
+    length = axis.length(inputs)
+    return axis.take(inputs, np.arange(length + 1) % length)
 
 
 def _filled(inputs: Inputs, positions: list[int], value: int) -> Inputs:

@@ -1,11 +1,13 @@
 """The arrays and attributes of one call of an op."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from attrs import frozen
+import numpy as np
+from attrs import evolve, frozen
 
-from hwabs._schema.reference import run_reference
+from hwabs._schema.reference import run_reference, widened
 from hwabs._schema.schema import CallSpec, Schema, Specs, specs_of
 from hwabs._specs import ArraySpec
 from hwabs.dtypes import is_float, name_of
@@ -20,6 +22,10 @@ class Inputs:
     attrs: Mapping[str, Any]
     layout: str = "contiguous"
     fresh: Arrays | None = None  # other values for a later call, in the same shapes
+
+    def replacing(self, arrays: Mapping[int, Array | None]) -> "Inputs":
+        """These inputs with other arrays at some positions."""
+        return evolve(self, arrays=tuple(arrays.get(at, a) for at, a in enumerate(self.arrays)))
 
     def call(self, schema: Schema, specs: Specs | None = None) -> CallSpec:
         """The call, checked by its op."""
@@ -38,10 +44,25 @@ def reference_arguments(call: CallSpec, arrays: Arrays) -> Arrays:
 
 def is_valid(schema: Schema, inputs: Inputs) -> bool:
     """Whether the op takes these inputs. An op's checks may be lax, so its reference is tried."""
+    return results_of(schema, inputs) is not None
+
+
+def results_of(schema: Schema, inputs: Inputs) -> tuple[Array, ...] | None:
+    """The reference's results, or None if the op does not take these inputs."""
     try:
         call = inputs.call(schema)
         arrays = reference_arguments(call, inputs.arrays)
-        results = run_reference(schema.op, *arrays, **call.attributes)
+        with warnings.catch_warnings(action="ignore"):  # such as that of a mean of nothing
+            results = run_reference(schema.op, *arrays, **call.attributes)
     except Exception:
-        return False
-    return [result.shape for result in results] == [spec.shape for spec in call.outputs]
+        return None
+    is_as_promised = [result.shape for result in results] == [spec.shape for spec in call.outputs]
+    return results if is_as_promised else None
+
+
+def agree(one: tuple[Array, ...] | None, other: tuple[Array, ...] | None) -> bool:
+    """Whether two runs of a reference gave the same values, in whatever shapes."""
+    return bool(one and other) and all(
+        a.size == b.size and np.allclose(widened(a).ravel(), widened(b).ravel(), 1e-6, 1e-9, True)
+        for a, b in zip(one or (), other or (), strict=True)
+    )

@@ -1,5 +1,6 @@
 """The rounding errors that a conforming kernel may make. docs/bounds.md derives the bounds."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,20 +17,23 @@ class Precision(NamedTuple):
     extra: float  # the relative error of a 16-bit type's two extra roundings; otherwise 0
     rounding: float  # the relative error of storing a result
     smallest_normal: float  # of a stored result
+    relaxed: frozenset[str] = frozenset()  # what the kernel declares, such as "tf32"
 
     @classmethod
-    def of(cls, dtype: Any) -> "Precision":
+    def of(cls, dtype: Any, relaxed: Collection[str] = ()) -> "Precision":
         stored = finfo(dtype)
         rounding = float(stored.eps) / 2
         # In float64 the reference errs as much as the kernel may.
         unit = 2 * rounding if stored.bits == 64 else 2.0**-24
         underflow = 2.0**-1022 if stored.bits == 64 else 2.0**-126
         extra = 2 * rounding if stored.bits == 16 else 0.0
-        return cls(unit, underflow, extra, rounding, float(stored.smallest_normal))
+        return cls(
+            unit, underflow, extra, rounding, float(stored.smallest_normal), frozenset(relaxed)
+        )
 
     def arithmetic(self) -> "Precision":
         """The precision of a result that is kept in float32, or float64, to the end."""
-        return Precision.of("float32") if self.extra else self
+        return Precision.of("float32", self.relaxed) if self.extra else self
 
     def steps(self, count: Any) -> Any:
         """The relative error of `count` steps of arithmetic, compounded."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hwabs.dtypes import is_float
+from hwabs.dtypes import is_inexact
 from hwabs.protocols import Array
 
 
@@ -16,7 +16,14 @@ def run_reference(op: Any, *arrays: Array | None, **attrs: Any) -> tuple[Array, 
 
 
 def in_float64(array: Array | None) -> Array | None:
-    return array.astype(np.float64) if array is not None and is_float(array.dtype) else array
+    return None if array is None else widened(array)
+
+
+def widened(array: Array) -> Array:
+    """A copy, in float64 or complex128 unless it holds integers."""
+    if not is_inexact(array.dtype):
+        return array.copy()
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:

@@ -47,7 +47,7 @@ def merged(found: Iterable[Size]) -> list[Size]:
     return [Size(value, level) for value, level in sorted(lowest.items()) if value > 0]
 
 
-def affordable(found: Iterable[Size], elements: Callable[[int], int]) -> Iterator[Size]:
+def affordable(found: Iterable[Size], elements: Callable[[int], float]) -> Iterator[Size]:
     """Each size, moved up to a level that allows its `elements`, or left out if none does."""
     for value, level in found:
         allowed = [

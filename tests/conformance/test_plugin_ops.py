@@ -35,8 +35,8 @@ def register(run=rms_norm, *, dtypes="float32", **members):
 
 
 def test_the_default_bound_admits_an_honest_kernel():
-    register(dtypes=None)
-    report = quick(["acme", "reference"], ops="rms_norm", level="standard")
+    register(dtypes="bfloat16")
+    report = quick(level="standard")
     assert report.ok, report
     assert {"plain-rows-5", "plain-width-1025", "plain-offset"} <= set(cases(report, "passed"))
 

@@ -4,11 +4,12 @@ import pytest
 
 import hwabs
 from hwabs._plugins.registry import REGISTRY
-from tests.zoo import score
+from tests.zoo import direct, score
+from tests.zoo.plugin_ops import OPS
 from tests.zoo.specimens import SPECIMENS
 
-BUGGY = [name for name, specimen in SPECIMENS.items() if specimen.buggy]
-CORRECT = [name for name in SPECIMENS if name not in BUGGY]
+BUGGY = [name for name in score.SECTIONS["built-in"] if SPECIMENS[name].buggy]
+CORRECT = [name for name in score.SECTIONS["built-in"] if name not in BUGGY]
 KINDS = {
     "odd_last_column_unwritten": "unwritten",
     "vector_store_past_the_end": "out of bounds",
@@ -71,3 +72,14 @@ def test_the_usual_check_sees_only_gross_faults(fresh_registry):
     hwabs.register("tests.zoo")
     names = ["all_zeros", "one_pass_variance", "serial_norm"]
     assert score.allclose_verdicts(names, seed=0) == {"all_zeros"}
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_a_plugin_ops_bugs_are_caught_and_its_honest_kernels_pass(fresh_registry, op):
+    if getattr(OPS[op], "framework_reference", [None])[0] == "jax":
+        pytest.skip("JAX compiles for each of a hundred shapes; test_default_bound.py has a few")
+    hwabs.register("tests.zoo")
+    names = [name for name in direct.kernels_of(op) if not name.startswith("jax_")]
+    dtypes = ["float32", "float64" if op == "zoo_scaled_sum" else "float16"]
+    failures = direct.first_failures(op, names, dtypes, seed=7)
+    assert sorted(failures) == sorted(name for name in names if SPECIMENS[name].buggy), failures

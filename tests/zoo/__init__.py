@@ -5,7 +5,7 @@ suite, and `hwabs conform --plugin tests.zoo --target NAME` shows one kernel's r
 """
 
 import hwabs
-from tests.zoo import any_op, bags, frameworks, lookups, norms, segsum  # noqa: F401
+from tests.zoo import any_op, bags, frameworks, lookups, norms, plugin_ops, segsum  # noqa: F401
 from tests.zoo.specimens import SPECIMENS
 
 
@@ -17,3 +17,8 @@ def hwabs_targets():
 @hwabs.hookimpl
 def hwabs_kernels():
     return [specimen.kernel for specimen in SPECIMENS.values()]
+
+
+@hwabs.hookimpl
+def hwabs_ops():
+    return list(plugin_ops.OPS.values())

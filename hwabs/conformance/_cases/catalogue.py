@@ -1,9 +1,9 @@
-"""A group's cases: the op's own, then those in other sizes and layouts that the suite adds."""
+"""A group's cases: the op's own, then the harder ones and the other layouts that the suite adds."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import evolve
 from numpy.random import Generator, default_rng
@@ -15,13 +15,17 @@ from hwabs._schema.authored import best_example, cases_of, inputs_of
 from hwabs._schema.case import LEVELS, Case
 from hwabs._schema.inputs import Inputs, first_float, is_valid
 from hwabs._schema.schema import Specs, specs_of
+from hwabs.conformance._cases.example import Example, Variant
 from hwabs.conformance._cases.groups import Group
-from hwabs.conformance._cases.resizing import Lengths, Resized, Resizer, resize
+from hwabs.conformance._cases.resizing import Lengths, Resizer, resize
 from hwabs.conformance._cases.saved import load_case
+from hwabs.conformance._cases.variants import form_of, variants_of
 from hwabs.conformance._judging.staging import HOST_LAYOUTS, layouts_for
 from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.targets import device_of
+
+_MOST_EXAMPLES = 3  # of an op's cases that others are made from
 
 
 class Entry(NamedTuple):
@@ -46,6 +50,7 @@ class Catalogue:
         self.dtype = as_dtype(group.dtype)
         self._own = cache(self._own_cases)
         self._builders: dict[str, Callable[[], Inputs | None]] = {}
+        self._notes: list[str] = []
         self.listing = self._list_saved(group.saved) if group.saved else self._list()
 
     def inputs(self, name: str) -> Inputs | None:
@@ -80,11 +85,14 @@ class Catalogue:
         for case in cases:
             build = self._with_fresh if case.name in ordinary else self._build
             self._builders[case.name] = partial(build, case.name)
-        self._add_sizes(name, model, any(kernel.plan or kernel.declines for kernel in kernels))
+        conjectured = self._add_variants(name, ordinary)
+        if any(kernel.plan or kernel.declines for kernel in kernels):
+            self._add_capacities(name, model)
         for layout in layouts_for(kernels, device_of(self.target)):
             for name in ordinary[:4] if self._includes("standard") else ordinary[:1]:
                 self._builders[f"{name}-{layout}"] = partial(self._laid_out, name, layout)
-        return Listing([Entry(name, name in ordinary) for name in self._builders])
+        entries = [Entry(name, name in ordinary, name in conjectured) for name in self._builders]
+        return Listing(entries, notes=tuple(dict.fromkeys(self._notes)))
 
     def _kernels(self, name: str, inputs: Inputs) -> list[Kernel] | str:
         """Those that take this dtype, or the reason why there are none."""
@@ -101,20 +109,41 @@ class Catalogue:
         kernels = [v.kernel for v in verdicts if v.kernel and v.outcome != "lacks dtype"]
         return kernels or verdicts[0].reason
 
-    def _add_sizes(self, name: str, first: Inputs, may_decline: bool) -> None:
-        resizer = Resizer(self.schema, first)
-        found: list[Resized] = []
-        if not getattr(self.schema.op, "covers_geometry", False):
-            found += resizer.around_geometry(self.target)
-        if may_decline and self._includes("standard") and self.explain(first).winner:
-            found += resizer.around_capacity(
-                lambda specs, attrs: (
-                    self.explain(evolve(first, attrs=attrs), specs).winner is not None
-                ),
-                self.group.level,
-            )
-        for size in found:
-            if self._includes(size.level):
+    def _add_variants(self, model: str, ordinary: list[str]) -> set[str]:
+        """Add the hard cases of an op that has none of its own, and name the conjectured ones."""
+        if getattr(self.schema.op, "covers_geometry", False):
+            return set()
+        conjectured: set[str] = set()
+        forms: set[object] = set()
+        for name in dict.fromkeys([model, *ordinary]):
+            inputs = self._build(name)
+            if len(forms) == _MOST_EXAMPLES or form_of(inputs) in forms:
+                continue
+            forms.add(form_of(inputs))
+            example = Example(self.schema, inputs)
+            for variant in variants_of(example, self.target, is_model=name == model):
+                case = f"{name}-{variant.name}"
+                if self._includes(variant.level) and case not in self._builders:
+                    build = partial(self._variant, example, variant, case)
+                    if variant.is_sure or build():
+                        self._builders[case] = build
+                        conjectured |= {case} if variant.conjectured else set()
+            self._notes += example.notes if name == model else []
+        return conjectured
+
+    def _variant(self, example: Example, variant: Variant, case: str) -> Inputs | None:
+        """One that should be in the op's domain, and by chance is not, is drawn again."""
+        draws = (
+            variant.build(self._rng(case, draw)) for draw in range(3 if variant.is_sure else 1)
+        )
+        return next((inputs for inputs in draws if inputs and variant.suits(example, inputs)), None)
+
+    def _add_capacities(self, name: str, model: Inputs) -> None:
+        def accepts(specs: Specs, attrs: Mapping[str, Any]) -> bool:
+            return self.explain(evolve(model, attrs=attrs), specs).winner is not None
+
+        if self._includes("standard") and self.explain(model).winner:
+            for size in Resizer(self.schema, model).around_capacity(accepts, self.group.level):
                 self._builders[f"{name}-{size.name}"] = partial(self._resized, name, size.lengths)
 
     def _includes(self, level: str) -> bool:

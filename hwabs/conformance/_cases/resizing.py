@@ -1,7 +1,6 @@
-"""Cases that the suite makes for itself, by resizing an ordinary one to the target's geometry."""
+"""Naming a case's axes, and finding the largest call along each that a kernel accepts."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
@@ -13,7 +12,6 @@ from hwabs._schema.inputs import Inputs
 from hwabs._schema.schema import Schema, Specs, specs_of
 from hwabs._schema.shapes import BATCH
 from hwabs.errors import ArgumentError
-from hwabs.protocols import Target
 
 Lengths = list[tuple[Axis, int]]
 Accepts = Callable[[Specs, Mapping[str, Any]], bool]
@@ -21,7 +19,6 @@ Accepts = Callable[[Specs, Mapping[str, Any]], bool]
 
 class Resized(NamedTuple):
     name: str
-    level: str
     lengths: Lengths
 
 
@@ -31,17 +28,6 @@ class Resizer:
         axes = [axis for axis in axes_of(schema, inputs) if axis.length(inputs) > 0]
         self.axes = dict(zip(_names(schema, axes), axes, strict=True))
         self.outermost = axes[0] if axes else None
-
-    def around_geometry(self, target: Target) -> Iterator[Resized]:
-        dtype = self.inputs.arrays[0].dtype  # type: ignore[union-attr]
-        widths = sizes.merged(sizes.lengths(target) + sizes.capacities(target, dtype))
-        for name, axis in self.axes.items():
-            # An outer axis is shared among the tiles, and an inner one is cut into vectors.
-            found = sizes.row_counts(target) if axis is self.outermost else []
-            if axis is not self.outermost or not axis.name.startswith(BATCH):
-                found = sizes.merged(found + widths)
-            for length, level in sizes.affordable(found, partial(self._elements, axis)):
-                yield Resized(f"{name}-{length}", level, self._lengths(axis, length))
 
     def around_capacity(self, accepts: Accepts, level: str) -> Iterator[Resized]:
         """The largest call that the kernel accepts along each axis, and the next one up."""
@@ -58,8 +44,8 @@ class Resizer:
             if accepted(max(start, limit - limit % 64)):
                 continue
             largest = _climb(start, accepted)
-            yield Resized(f"{name}-largest-accepted", level, self._lengths(axis, largest))
-            yield Resized(f"{name}-first-declined", level, self._lengths(axis, largest + 1))
+            yield Resized(f"{name}-largest-accepted", self._lengths(axis, largest))
+            yield Resized(f"{name}-first-declined", self._lengths(axis, largest + 1))
 
     def _lengths(self, axis: Axis, length: int) -> Lengths:
         if self.outermost is None or axis is self.outermost or length < 2000:
@@ -67,10 +53,7 @@ class Resizer:
         return [(self.outermost, 2), (axis, length)]
 
     def _call(self, axis: Axis, length: int) -> tuple[Specs, Mapping[str, Any]]:
-        specs, attributes = specs_of(self.inputs.arrays), self.inputs.attrs
-        for changed, to in self._lengths(axis, length):
-            specs, attributes = changed.specs(specs, to), changed.attributes(attributes, to)
-        return specs, attributes
+        return resized_call(self.inputs, self._lengths(axis, length))
 
     def _elements(self, axis: Axis, length: int) -> int:
         """Those of the largest operand, or more than any level allows if the op refuses."""
@@ -97,6 +80,13 @@ def _climb(length: int, holds: Callable[[int], bool]) -> int:
         if holds(length + 2**power):
             length += 2**power
     return length
+
+
+def resized_call(inputs: Inputs, lengths: Lengths) -> tuple[Specs, Mapping[str, Any]]:
+    specs, attributes = specs_of(inputs.arrays), inputs.attrs
+    for axis, length in lengths:
+        specs, attributes = axis.specs(specs, length), axis.attributes(attributes, length)
+    return specs, attributes
 
 
 def resize(inputs: Inputs, lengths: Lengths, rng: Generator) -> Inputs:

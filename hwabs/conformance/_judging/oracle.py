@@ -1,21 +1,22 @@
 """What an op's results should be, and how far from that each element may lie."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hwabs._schema.inputs import Arrays, first_float, reference_arguments
 from hwabs._schema.precision import Precision
-from hwabs._schema.reference import as_tuple, in_float64, run_reference
+from hwabs._schema.reference import as_tuple, in_float64, widened
 from hwabs._schema.schema import CallSpec
-from hwabs.dtypes import is_float
+from hwabs.conformance._bounds.default import default_bounds
+from hwabs.dtypes import is_inexact
 from hwabs.errors import PluginError
 from hwabs.protocols import Array
 
 
 class Expectation(NamedTuple):
-    values: Array
+    values: Array  # in float64 or complex128, or in the result's own integer type
     allowed: Array
 
 
@@ -25,15 +26,19 @@ def expect(call: CallSpec, arrays: Arrays, relaxed: Collection[str] = ()) -> lis
     wide = tuple(map(in_float64, arrays))
     with np.errstate(all="ignore"):
         results = op.reference(*wide, **attrs)
-        values = [np.asarray(result, np.float64) for result in as_tuple(results)]
+        values = [widened(np.asarray(result)) for result in as_tuple(results)]
         shapes, promised = [v.shape for v in values], [spec.shape for spec in call.outputs]
         if shapes != promised:
             raise PluginError(f"its reference gives shapes {shapes}, but outputs gives {promised}")
         if bound := getattr(op, "bound", None):
-            precision = Precision.of(first_float((*call.specs, *call.outputs)) or "float64")
+            specs = [spec for spec in (*call.specs, *call.outputs) if spec]
+            inexact = (spec.dtype for spec in specs if is_inexact(spec.dtype))
+            precision = Precision.of(first_float(specs) or next(inexact, "float64"), relaxed)
             allowed = as_tuple(bound(results, precision, *wide, **attrs))
         else:
-            allowed = tuple(_default_bounds(call, wide, values))
+            # The reference may have changed its arguments in place.
+            allowed = tuple(default_bounds(call, tuple(map(in_float64, arrays)), values, relaxed))
+        values = [_as_exact(v, spec.dtype) for v, spec in zip(values, call.outputs, strict=True)]
     allowed *= len(values) if len(allowed) == 1 else 1
     return [
         Expectation(value, np.broadcast_to(bound, value.shape))
@@ -41,36 +46,8 @@ def expect(call: CallSpec, arrays: Arrays, relaxed: Collection[str] = ()) -> lis
     ]
 
 
-def _default_bounds(call: CallSpec, arrays: Arrays, values: list[Array]) -> Iterator[Any]:
-    """A sum along the longest axis, of terms as large as the row's results or as they move."""
-    longest = max(max(spec.shape, default=1) for spec in call.specs if spec)
-    moves = _sensitivities(call, arrays, values)
-    for spec, value, move in zip(call.outputs, values, moves, strict=True):
-        if not is_float(spec.dtype):
-            yield 0.0
-            continue
-        precision = Precision.of(spec.dtype)
-        size = np.where(np.isfinite(value), np.abs(value), 0.0)
-        size = size.max(axis=-1, keepdims=True, initial=0) if size.ndim else size
-        # The 16-bit roundings fall on results, so a cancellation in the inputs does not grow them.
-        error = precision.steps(longest + 16) * np.maximum(size, move) + precision.extra * size
-        yield precision.stored(value, error)
-
-
-def _sensitivities(call: CallSpec, arrays: Arrays, values: list[Array]) -> list[Array]:
-    """How far each result moves for each part by which the inputs do, at most, in a few tries."""
-    rng, nudge = np.random.default_rng(0), 2.0**-30
-    moves = [np.zeros(value.shape) for value in values]
-    for _ in range(4):
-        nudged = [
-            a * (1 + nudge * rng.normal(size=a.shape)) if a is not None and is_float(a.dtype) else a
-            for a in arrays
-        ]
-        results = run_reference(call.schema.op, *nudged, **call.attributes)
-        for move, result, value in zip(moves, results, values, strict=True):
-            change = np.abs(result - value) / nudge
-            # A change this large is a jump, as at a comparison's threshold, and no rounding.
-            np.maximum(
-                move, np.where(change < 2.0**26 * np.abs(value).clip(1), change, 0), out=move
-            )
-    return moves
+def _as_exact(value: Array, dtype: np.dtype[Any]) -> Array:
+    """Integers are held in the result's own type, since float64 lacks bits for the largest."""
+    if is_inexact(dtype):
+        return value.astype(np.complex128 if dtype.kind == "c" else np.float64, copy=False)
+    return value.astype(dtype)

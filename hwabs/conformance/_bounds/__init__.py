@@ -1,0 +1,1 @@
+"""The bound of an op that gives none. docs/bounds.md describes it."""
