@@ -12,7 +12,7 @@ import pytest
 
 import hwabs
 from tests.conformance import acme
-from tests.planning.browser import opened
+from tests.rendering.browser import opened
 
 STORED = Path(__file__).with_name("stored")
 HOSTILE = "<script>alert(1)</script>[bold]\x1b[2J"

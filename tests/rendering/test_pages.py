@@ -1,6 +1,6 @@
 """The pages, in a real browser."""
 
-from tests.planning.browser import opened
+from tests.rendering.browser import opened
 
 
 def charts(page, count):

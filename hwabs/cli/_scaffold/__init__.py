@@ -46,9 +46,11 @@ def write_backend(name: str, parent: Path) -> Path:
             file = folder / Template(path).substitute(words)
             file.parent.mkdir(exist_ok=True)
             file.write_text(Template(text).substitute(words), "utf-8")
-    except OSError as error:
+    except BaseException as error:  # Ctrl-C too
         shutil.rmtree(folder)
-        raise ArgumentError(f"cannot write {folder}: {error.strerror}") from error
+        if isinstance(error, OSError):
+            raise ArgumentError(f"cannot write {folder}: {error.strerror}") from error
+        raise
     return folder
 
 
