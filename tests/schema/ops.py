@@ -10,13 +10,13 @@ from tests.tiny import plugin
 
 class Product(hwabs.BaseOp):
     name = "product"
-    arrays = {  # noqa: RUF012
+    arrays = {
         "a": "[..., m, k]",
         "b": hwabs.Floats(lambda flip: "[n, k]" if flip else "[k, n] or [..., k, n]"),
         "bias": hwabs.Floats("[..., m, n]", broadcast=True, omitted=0),
     }
     results = "[..., m, n]"
-    usual_sizes = {"m": 4, "k": 8, "n": 6}  # noqa: RUF012
+    usual_sizes = {"m": 4, "k": 8, "n": 6}
 
     def reference(self, a, b, bias=None, *, flip=False):
         return a @ (b.T if flip else b) + bias
@@ -32,13 +32,13 @@ class Sums(NamedTuple):
 
 class Bags(hwabs.BaseOp):
     name = "bags"
-    arrays = {  # noqa: RUF012
+    arrays = {
         "rows": "[v, d]",
         "picks": hwabs.Integers("[n]", indexes="v"),
         "starts": hwabs.Integers("[b + 1]", indexes="n", offsets=True),
     }
     results = Sums(hwabs.Floats("[b, d]", dtypes="wide"), hwabs.Integers("[b]"))
-    usual_sizes = {"v": 50, "d": 3, "n": 40, "b": 7}  # noqa: RUF012
+    usual_sizes = {"v": 50, "d": 3, "n": 40, "b": 7}
 
     def reference(self, rows, picks, starts):
         if starts[0] != 0 or starts[-1] != len(picks) or (np.diff(starts) < 0).any():
@@ -52,7 +52,7 @@ class Bags(hwabs.BaseOp):
 
 class Spread(hwabs.BaseOp):
     name = "spread"
-    arrays = {"pairs": "[n, 2 * d]", "to": hwabs.Integers("[n]", indexes="rows")}  # noqa: RUF012
+    arrays = {"pairs": "[n, 2 * d]", "to": hwabs.Integers("[n]", indexes="rows")}
     results = "[rows, d]"
 
     def reference(self, pairs, to, *, rows):

@@ -1,6 +1,5 @@
 """Table look-ups and the pooling of bags: sparse_embedding, pooling and embedding_pooling."""
 
-# ruff: noqa: RUF012
 from collections.abc import Iterator
 from typing import Any, Literal, get_args
 

@@ -1,6 +1,5 @@
 """The normalising ops: layer_norm, norm_ce and normalize."""
 
-# ruff: noqa: RUF012
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,6 +1,5 @@
 """segsum: the decay matrix of state-space models such as Mamba-2."""
 
-# ruff: noqa: RUF012
 from collections.abc import Iterator
 from typing import Any
 

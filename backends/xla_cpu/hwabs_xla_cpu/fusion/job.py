@@ -4,7 +4,9 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -16,6 +18,12 @@ from hwabs_xla_cpu.fusion.report import Report
 from hwabs_xla_cpu.fusion.requirements import require_jax
 
 _IS_HLO = {".hlo": True, ".mlir": False, ".stablehlo": False}
+
+
+class _Done(NamedTuple):
+    report: Report
+    text: str
+    results: Mapping[str, Any]
 
 
 @attrs.frozen
@@ -31,6 +39,9 @@ class Job:
 
     def run(self) -> Report:
         """Do the job here. Nothing is written unless every step before it has succeeded."""
+        return self._write(self.compute())
+
+    def compute(self) -> _Done:
         text = read_program(self.program)
         inputs = files.load_arrays(self.inputs) if self.inputs else {}
         require_jax()
@@ -42,14 +53,17 @@ class Job:
             report = program.rewrite(chosen)
             if self.write:
                 text = program.text(hlo=_IS_HLO.get(self.write.suffix.lower(), program.is_hlo))
-            if self.output:
-                files.save_arrays(self.output, program.run(inputs))
+            return _Done(report, text, program.run(inputs) if self.output else {})
+
+    def _write(self, done: _Done) -> Report:
+        if self.output:
+            files.save_arrays(self.output, done.results)
         if self.write:
-            files.write_text(self.write, text)
-        return report
+            files.write_text(self.write, done.text)
+        return done.report
 
     def run_apart(self) -> Report:
-        """Do the job in a fresh process that has the same plugins."""
+        """Do the job in a fresh process that has the same plugins, and write its files here."""
         with tempfile.TemporaryDirectory(prefix="hwabs-") as folder:
             message = Path(folder, "message")
             message.write_bytes(pickle.dumps((hwabs.snapshot(), self)))
@@ -61,8 +75,8 @@ class Job:
                 check=False,
             )
             answer = pickle.loads(message.read_bytes()) if process.returncode == 0 else None
-        if isinstance(answer, Report):
-            return answer
+        if isinstance(answer, _Done):
+            return self._write(answer)
         if isinstance(answer, hwabs.HwabsError):
             raise answer
         log = process.stderr.decode(errors="replace").partition("*** Check failure")[0].strip()
@@ -76,7 +90,7 @@ def serve() -> None:
     snapshot, job = pickle.loads(message.read_bytes())
     try:
         snapshot.restore()
-        answer = job.run()
+        answer = job.compute()
     except hwabs.HwabsError as error:
         answer = error
     except Exception as error:

@@ -1,10 +1,10 @@
 """Reading a program's text, and saying what a file holds if it is not text."""
 
-import codecs
 import re
 from pathlib import Path
 
 import hwabs
+from hwabs.files import decode_text
 from hwabs.text import bytes_text
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -16,8 +16,6 @@ _FIRST_BYTES = {
     rb'.{4}\0{4}\{"': _ARRAYS,  # safetensors: the length of a JSON header, then the header
     rb"ML\xefR": "is MLIR bytecode",
 }
-_CONTROL_BYTES = rb"[\0-\x08\x0e-\x1f]"
-_WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def read_program(path: Path) -> str:
@@ -35,20 +33,7 @@ def read_program(path: Path) -> str:
             f"{path} is too large; the limit is {bytes_text(MAX_FILE_BYTES)}. "
             "If it is a program, make its large constants parameters"
         )
-    return re.sub(r"\r\n?", "\n", _decode(data, path))
-
-
-def _decode(data: bytes, path: Path) -> str:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        if re.search(_CONTROL_BYTES, data) and not data.startswith(_WIDE_TEXT):
-            raise _no_program(path, "is a binary file") from error
-        message = f"cannot read {path}: it is not UTF-8 text; save it as UTF-8"
-        raise hwabs.ArgumentError(message) from error
-    if "\0" in text:
-        raise _no_program(path, "is a binary file")
-    return text
+    return decode_text(data, path)
 
 
 def _no_program(path: Path, kind: str) -> hwabs.ArgumentError:
