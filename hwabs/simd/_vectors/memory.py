@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from hwabs.simd._toolchain import machine
 from hwabs.simd._toolchain.arguments import element_bytes
 from hwabs.simd._toolchain.machine import LANES, LINE_BYTES
 from hwabs.simd._toolchain.numba_api import TypingError, cgutils, types
@@ -169,14 +170,16 @@ def store_selected(code: Code, target: Value, offset: Value, value: Value, mask:
     """
     builder, stored = code.builder, _to_store(code, value, target.element)
     position = code.index(offset)
-    # One cache line at a time: LLVM takes a wider vector through the stack.
-    step = min(LANES, LINE_BYTES // element_bytes(target.element))
+    # One cache line at a time: LLVM takes a wider vector through the stack. Elsewhere than on x86,
+    # one lane at a time: on an emulated Arm with SVE, LLVM's `compress` packs the wrong lanes.
+    step = min(LANES, LINE_BYTES // element_bytes(target.element)) if machine.is_x86() else 1
     for first in range(0, LANES, step):
         picks = list(range(first, first + step))
         part, chosen = code.shuffle(stored, stored, picks), code.shuffle(mask.ir, mask.ir, picks)
-        packed = code.intrinsic("experimental.vector.compress", part.type, part, chosen, part)
+        if step > 1:
+            part = code.intrinsic("experimental.vector.compress", part.type, part, chosen, part)
         place = code.element_address(target, Value(types.int64, position), part.type)
-        builder.store(packed, place, align=1)
+        builder.store(part, place, align=1)
         bits = builder.zext(builder.bitcast(chosen, ir.IntType(step)), I64)
         position = builder.add(position, builder.ctpop(bits))
 
