@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from hwabs._frameworks.jax_cache_key import JitCacheKey
 from hwabs._plugins.registry import REGISTRY
 from hwabs._plugins.table import DispatchTable
 from hwabs.errors import ArgumentError, UnknownNameError
@@ -16,6 +17,7 @@ TargetLike = str | Target | Sequence[str | Target]
 DEFAULT_TARGET = "cpu"
 ARGUMENT = "the target argument"
 USED: ContextVar[Any] = ContextVar("hwabs.use", default=None)
+JIT_CACHE_KEY = JitCacheKey(lambda: (USED.get() or REGISTRY.default_target, REGISTRY.plugins))
 
 
 def get_target(target: str | Target | None = None, /, **overrides: Any) -> Target:
@@ -29,17 +31,22 @@ def get_target(target: str | Target | None = None, /, **overrides: Any) -> Targe
 def use(target: TargetLike) -> Iterator[Target]:
     """Send the calls of this thread or async task to `target`, or to the first of a list."""
     first, *_ = resolve(REGISTRY.table(), target)
+    JIT_CACHE_KEY.before_change()
     token = USED.set(frozen(target))
     try:
         yield first
     finally:
-        USED.reset(token)
+        try:
+            JIT_CACHE_KEY.before_change()
+        finally:  # even after Ctrl-C
+            USED.reset(token)
 
 
 def set_default_target(target: TargetLike | None) -> None:
     """Replace the default for the whole process. None goes back to the configured one."""
     if target is not None:
         resolve(REGISTRY.table(), target)
+    JIT_CACHE_KEY.before_change()
     REGISTRY.default_target = frozen(target)
     REGISTRY.forget_calls()
 

@@ -11,7 +11,8 @@ from hwabs._dispatch.lists import with_lists_converted
 from hwabs._dispatch.outs import hand_back, view_outs
 from hwabs._dispatch.profiling import PROFILES, run_recorded
 from hwabs._dispatch.route_cache import routed
-from hwabs._frameworks.views import NUMPY, library_of, view_all
+from hwabs._frameworks.library import NUMPY, PASS_THROUGH
+from hwabs._frameworks.views import library_of, view_all
 from hwabs._plugins.table import DispatchTable
 from hwabs._schema.schema import Schema, specs_of
 from hwabs.protocols import Device, Target
@@ -65,4 +66,4 @@ def call_on_device(
     results = (
         run_recorded(route, run, given, placements) if PROFILES.get() else run(given, placements)
     )
-    return hand_back(results, outs, lambda result: result) if outs else results
+    return hand_back(results, outs, PASS_THROUGH) if outs else results

@@ -1,18 +1,24 @@
 """Arguments that come as lists, and so have no dtype of their own."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from hwabs._dispatch.current_target import TargetLike, current
 from hwabs._dispatch.selection import suits_first_choice
-from hwabs._frameworks.views import NUMPY, UNTYPED
+from hwabs._frameworks.library import UNTYPED
+from hwabs._frameworks.views import library_of
 from hwabs._plugins.table import DispatchTable
 from hwabs._schema.schema import Schema, specs_of
+from hwabs._specs import ArraySpec
 from hwabs.dtypes import as_dtype, is_float
-from hwabs.errors import ArgumentError
+from hwabs.errors import ArgumentError, HwabsError
 from hwabs.protocols import Array
+
+_NUMBERS, _SEQUENCES = frozenset({int, float, bool}), (list, tuple)
+_list_dtype = lru_cache(maxsize=256)(Schema.list_dtype)
 
 
 def with_lists_converted(
@@ -47,7 +53,7 @@ def _leading_dtypes(schema: Schema, arrays: Sequence[Any]) -> list[np.dtype[Any]
 
 def _converted(schema: Schema, arrays: Sequence[Any], leading: np.dtype[Any]) -> tuple[Any, ...]:
     return tuple(
-        _convert(name, array, schema.list_dtype(name, leading), leading)
+        _convert(name, array, _list_dtype(schema, name, leading), leading)
         if type(array) in UNTYPED
         else array
         for name, array in zip(schema.arrays, arrays, strict=True)
@@ -55,12 +61,10 @@ def _converted(schema: Schema, arrays: Sequence[Any], leading: np.dtype[Any]) ->
 
 
 def _convert(name: str, value: Any, needed: np.dtype[Any] | None, first: np.dtype[Any]) -> Array:
-    for item in value if isinstance(value, list | tuple) else ():
-        if type(item) in UNTYPED:
-            break
-        NUMPY.check(name, item)
     try:
-        array = np.asarray(value)
+        array = np.asarray(_with_arrays_viewed(name, value))
+    except HwabsError:
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise ArgumentError(f"{name} must be a rectangular list of numbers: {error}") from error
     if array.dtype.kind not in "biuf" and not is_float(array.dtype):
@@ -70,3 +74,15 @@ def _convert(name: str, value: Any, needed: np.dtype[Any] | None, first: np.dtyp
     if needed is None and not is_float(array.dtype):
         return array
     return array.astype(first if needed is None else needed)
+
+
+def _with_arrays_viewed(name: str, value: Any) -> Any:
+    """Arrays inside a list are read with the same care as those outside one."""
+    if isinstance(value, _SEQUENCES):
+        if _NUMBERS.issuperset(map(type, value)):
+            return value
+        return [_with_arrays_viewed(name, item) for item in value]
+    view: Any = library_of(type(value)).view(name, value)
+    if isinstance(view, ArraySpec):
+        raise ArgumentError(f"{name} is a list of arrays that have no values yet; stack them")
+    return view

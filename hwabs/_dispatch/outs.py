@@ -1,13 +1,14 @@
 """The arrays that a caller gives as `out`, on the host or on a device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from hwabs._dispatch.placements import are_overlapping, is_contiguous, overlaps_itself
-from hwabs._frameworks.views import UNTYPED, library_of
+from hwabs._frameworks.library import UNTYPED, Library
+from hwabs._frameworks.views import library_of
 from hwabs._schema.schema import CallSpec
 from hwabs._specs import ArraySpec
 from hwabs.errors import ArgumentError
@@ -30,12 +31,14 @@ def view_outs(outs: Sequence[Any]) -> tuple[Any, ...]:
     )
 
 
-def hand_back(results: Any, outs: Sequence[Any], wrap: Callable[[Any], Any]) -> Any:
-    """The caller's own `out` objects, and new results as `wrap` makes them."""
+def hand_back(results: Any, outs: Sequence[Any], library: Library, like: Any = None) -> Any:
+    """The caller's own `out` objects, and new results as arrays of `library`."""
+    if not outs and not isinstance(results, tuple):
+        return library.wrap(results, like)
     parts = list(results) if isinstance(results, tuple) else [results]
     for position, out in enumerate(outs or [None] * len(parts)):
         if out is None:
-            parts[position] = wrap(parts[position])
+            parts[position] = library.wrap(parts[position], like)
         else:
             library_of(type(out)).mark_written(out)
             parts[position] = out

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hwabs._system.signals import preload
 from hwabs.errors import ArgumentError
 from hwabs.protocols import Array
 from hwabs.text import did_you_mean
@@ -19,11 +20,13 @@ def to_framework(array: Array, framework: str, device: Any = None) -> Any:
     the array is read-only. `device` is the framework's own, or a name such as "cpu" or "cuda:1".
     """
     if framework == "torch":
+        preload("hwabs._frameworks.torch_memory")
         from hwabs._frameworks.torch_memory import tensor_of
 
         tensor = tensor_of(np.asarray(array))
         return tensor if device is None else tensor.to(device)
     if framework == "jax":
+        preload("hwabs._frameworks.jax_memory")
         from hwabs._frameworks.jax_memory import jax_array_of
 
         return jax_array_of(np.asarray(array), _jax_device(device))

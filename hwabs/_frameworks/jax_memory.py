@@ -16,20 +16,24 @@ def check_dtype(name: str, array: Any) -> None:
         raise ArgumentError(f"{name} has the dtype {array.dtype}, which hwabs cannot read")
 
 
+def check_not_deleted(name: str, array: Any) -> None:
+    if not isinstance(array, jax.core.Tracer) and array.is_deleted():
+        raise ArgumentError(f"{name} has been deleted, or donated to a function") from None
+
+
 def view_of(name: str, array: Any) -> Array:
     """The values on the host: in place if one CPU device holds them all, or else a copy."""
     try:
         return np.asarray(array)
     except (RuntimeError, TypeError, ValueError) as error:
         check_dtype(name, array)
-        if not isinstance(array, jax.core.Tracer) and array.is_deleted():
-            raise ArgumentError(f"{name} has been deleted, or donated to a function") from None
+        check_not_deleted(name, array)
         raise ArgumentError(f"{name} cannot be read: {error}") from error
 
 
 def check_jax_has(dtype: np.dtype[Any]) -> None:
     try:
-        jax.numpy.result_type(dtype)
+        jax.numpy.result_type(jax.dtypes.canonicalize_dtype(dtype))
     except TypeError:
         message = f"a JAX array cannot hold {dtype} values; use NumPy arrays instead"
         raise ArgumentError(message) from None

@@ -11,19 +11,20 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from hwabs._dispatch import dispatcher
 from hwabs._dispatch.current_target import TargetLike, current
-from hwabs._dispatch.dispatcher import dispatch
 from hwabs._dispatch.introspection import explain
 from hwabs._dispatch.profiling import PROFILES, record
-from hwabs._frameworks.views import Torch
+from hwabs._frameworks import torch_internals
+from hwabs._frameworks.torch_memory import PLAIN_TYPES, check_holds_values, spec_of
+from hwabs._frameworks.torch_transforms import needs_gradients
+from hwabs._frameworks.torch_views import lend_views
 from hwabs._plugins.registry import REGISTRY
 from hwabs._specs import ArraySpec
 from hwabs.errors import ArgumentError, CapacityError, HwabsError, UnsupportedError
 from hwabs.protocols import Target
 
 __all__ = ["offload"]
-
-_TORCH = Torch(torch)
 
 
 @contextmanager
@@ -41,7 +42,7 @@ class _Translation(NamedTuple):
     """A torch call in our terms."""
 
     arrays: tuple[Tensor | None, ...]
-    attributes: dict[str, Any]
+    attributes: dict[str, Any]  # all of the op's, in its order
     shape: Sequence[int] | None = None  # of torch's result, where ours has another
 
 
@@ -128,7 +129,7 @@ _TRANSLATORS: dict[Any, tuple[str, Callable[..., _Translation]]] = {
     _ATEN.layer_norm.default: ("layer_norm", _layer_norm),
     torch.native_layer_norm: ("layer_norm", _MORE_RESULTS),
     _ATEN.native_layer_norm.default: ("layer_norm", _MORE_RESULTS),
-    torch._transformer_encoder_layer_fwd: (
+    torch_internals.fused_transformer_layer: (
         "layer_norm",
         partial(_stays, "torch.compile chose the fused transformer layer"),
     ),
@@ -142,23 +143,22 @@ _TRANSLATORS: dict[Any, tuple[str, Callable[..., _Translation]]] = {
 
 
 def _check_tensors(tensors: Sequence[Tensor]) -> None:
-    _require(not _TORCH.is_tracing(), "a trace would freeze the result")
-    is_transformed = torch._C._are_functorch_transforms_active()
-    _require(not is_transformed, "it is inside torch.vmap or another transform")
+    _require(not torch_internals.is_tracing(), "a trace would freeze the result")
+    if torch_internals.is_plain_eager() and lend_views(tensors)[0]:
+        return  # the usual case, known in less time
+    _require(not torch_internals.is_transformed(), "it is inside torch.vmap or another transform")
     for tensor in tensors:
-        _require(not _TORCH.needs_gradients(tensor), "gradients are needed; see torch.no_grad()")
-        is_plain = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
-        is_plain = is_plain and not (tensor.is_nested or tensor.is_meta)
-        _require(is_plain, "a tensor is not a plain dense one with values")
+        check_holds_values("each tensor", tensor)
+        _require(type(tensor) in PLAIN_TYPES, "a tensor is of a subclass")
+        _require(not needs_gradients(tensor), "gradients are needed; see torch.no_grad()")
         _require(tensor.device == tensors[0].device, "the tensors are on different devices")
 
 
 def _specs(tensors: Sequence[Tensor]) -> Iterator[ArraySpec]:
-    """For the profile, floats first. A spec cannot describe a nested or an 8-bit float tensor."""
+    """For the profile, floats first. A spec cannot describe a nested or a quantised tensor."""
     for tensor in sorted(tensors, key=lambda tensor: not tensor.is_floating_point()):
         with suppress(ArgumentError):
-            if not tensor.is_nested:
-                yield _TORCH.describe(tensor)
+            yield spec_of("a tensor", tensor)
 
 
 class _Offload(TorchFunctionMode):
@@ -183,7 +183,8 @@ class _Offload(TorchFunctionMode):
         try:
             _check_tensors(tensors)
             call = translate(*args, **kwargs)
-            result = dispatch(f"hwabs.{op}", *call.arrays, target=self.targets, **call.attributes)
+            values = tuple(call.attributes.values())
+            result = dispatcher.call(f"hwabs.{op}", call.arrays, values, self.targets, None)
         except (ArgumentError, CapacityError, UnsupportedError) as error:
             refusal = error
             is_refused, plan = (True, None) if call is None else self._examine(op, call)

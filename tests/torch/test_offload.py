@@ -8,6 +8,7 @@ pytestmark = pytest.mark.usefixtures("fresh_registry")
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
+tensors = pytest.importorskip("tests.frameworks.tensors")
 
 IDS = torch.tensor([[1, 0, 4], [0, 0, 0], [2, 2, 3]])
 TABLE = torch.randn(5, 8, generator=torch.Generator().manual_seed(0))
@@ -56,7 +57,7 @@ def test_what_is_offloaded(op, function):
         ("transform", lambda: torch.vmap(nn.LayerNorm(8))(X)),
         ("transform", lambda: torch.func.grad(lambda w: (F.embedding(IDS, TABLE) * w).sum())(X)),
         ("more results", lambda: torch.native_layer_norm(X, (8,), None, None, 1e-5)),
-        ("plain dense", lambda: F.embedding(IDS, TABLE.to(torch.float8_e4m3fn)).float()),
+        ("table must be", lambda: F.embedding(IDS, TABLE.to(torch.float8_e4m3fn)).float()),
     ],
 )
 def test_what_stays_with_torch(reason, function):
@@ -143,3 +144,45 @@ def test_a_trace_does_not_freeze_the_result():
     torch.testing.assert_close(traced(-X), F.layer_norm(-X, (8,)))
     with pytest.raises(hwabs.ArgumentError, match="would freeze"):
         make_fx(lambda x: hwabs.layer_norm(x))(X)
+
+
+def outcome(function):
+    try:
+        result = function()
+    except Exception as error:
+        return type(error), str(error)
+    return type(result), result.dtype, result.layout
+
+
+# torch itself reads past the end of a storage that is short, or freed under a view.
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "kind", sorted(set(tensors.UNREADABLE) - {"short", "short-view", "freed-view"})
+)
+def test_a_tensor_that_cannot_be_read_is_left_to_torch(kind):
+    words, tensor = tensors.unreadable(kind)
+    for function in (lambda: F.layer_norm(tensor, (4,)), lambda: F.embedding(IDS[2] - 2, tensor)):
+        expected = outcome(function)
+        with hwabs.profile(), hwabs.torch.offload("cpu"):
+            assert outcome(function) == expected
+        with hwabs.torch.offload("cpu", strict=True), pytest.raises(hwabs.HwabsError, match=words):
+            function()
+
+
+def test_a_short_storage_is_not_offloaded():
+    with hwabs.torch.offload("cpu", strict=True), pytest.raises(hwabs.ArgumentError, match="bytes"):
+        F.layer_norm(tensors.with_storage_of(44), (4,))
+
+
+def test_functionalized_and_negated_tensors_give_torchs_values():
+    offloaded(lambda: torch.func.functionalize(lambda a: F.layer_norm(a + 1, (8,)))(X))
+    assert offloaded(lambda: F.layer_norm(tensors.negated(X), (8,)))[0].target.name == "cpu"
+
+
+@pytest.mark.parametrize("target", ["cpu", "ipu_mk2"])  # which has no sparse_embedding
+def test_tensors_can_still_be_resized(target):
+    ids, table = IDS.clone(), TABLE.clone()
+    with hwabs.torch.offload(target):
+        F.embedding(ids, table)
+    for tensor in (ids, table):
+        assert tensor.resize_(1000).fill_(1).sum() == 1000

@@ -3,7 +3,6 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import attrs
@@ -39,8 +38,9 @@ class TorchDevice(ABC):
     def locate(self, array: object) -> Placement | None:
         if (tensor := self.tensor_of(array)) is None:
             return None
-        spec, strides = _layout(tensor.shape, tensor.dtype, tensor.stride())
-        return Placement(spec, tensor.data_ptr(), strides)
+        from hwabs.torch import placement_of
+
+        return placement_of(tensor)
 
     def copy_in(self, destination: Any, source: Any) -> None:
         if isinstance(source, np.ndarray):  # torch takes no negative strides or read-only memory
@@ -133,14 +133,6 @@ class InterpreterDevice(TorchDevice):
         return lambda *arrays: interpret(
             kernel, programs, *map(self.tensor_of, arrays), **arguments
         )
-
-
-@lru_cache(1024)  # asked for each array of each call
-def _layout(
-    shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...]
-) -> tuple[ArraySpec, tuple[int, ...]]:
-    spec = ArraySpec(shape, str(dtype).removeprefix("torch."))
-    return spec, tuple(stride * spec.dtype.itemsize for stride in strides)
 
 
 def _copy(destination: "Tensor", source: "Tensor") -> None:

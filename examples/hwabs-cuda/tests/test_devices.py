@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.testing._internal.two_tensor import TwoTensor
 
 import hwabs
 from hwabs.cli import main
 from hwabs.torch import offload
+from hwabs_cuda.devices import InterpreterArray
 
 X = np.random.default_rng(0).standard_normal((6, 40), np.float32)
 
@@ -82,3 +85,45 @@ def test_work_is_queued_on_the_callers_stream():
         torch.cuda._sleep(10**8)  # a kernel on another stream would still find zeros
         x.copy_(source)
         assert hwabs.layer_norm(x).cpu().numpy() == normalised(X)
+
+
+def resized(tensor, nbytes):
+    tensor.untyped_storage().resize_(nbytes)
+    return tensor
+
+
+@pytest.mark.parametrize(
+    ("words", "spoil"),
+    [
+        ("freed", lambda t: resized(t, 0)),
+        ("bytes that it needs", lambda t: resized(t, 8)),
+        ("negated", lambda t: torch.complex(t, t).conj().imag),
+        ("no memory", lambda t: torch._efficientzerotensor(t.shape, device=t.device)),
+        ("sparse", lambda t: t.to_sparse()),
+        ("TwoTensor", lambda t: TwoTensor(t, t)),
+        ("FakeTensor", lambda t: FakeTensorMode().from_tensor(t)),
+        ("bits16", lambda t: t.half().view(torch.bits16)),
+    ],
+)
+def test_a_device_array_that_cannot_be_read_is_refused(target, words, spoil):
+    good = put(target, X)
+    bad = spoil(target.device.tensor_of(put(target, X)))
+    bad = InterpreterArray(bad) if isinstance(good, InterpreterArray) else bad
+    for x, out in ((bad, None), (good, bad)):
+        with pytest.raises(hwabs.ArgumentError, match=words):
+            hwabs.layer_norm(x, out=out)
+
+
+def test_host_tensors_on_their_way_to_the_device(target):
+    x = torch.tensor(X)
+    y = torch.func.functionalize(lambda a: hwabs.layer_norm(a + 1, target=target))(x)
+    assert y.numpy() == normalised(X + 1)
+    hwabs.layer_norm(x, target=target)
+    with pytest.raises(hwabs.ArgumentError, match="freed"):
+        hwabs.layer_norm(resized(x, 0), target=target)
+
+
+@pytest.mark.gpu
+def test_functionalize_on_the_card():
+    y = torch.func.functionalize(lambda a: hwabs.layer_norm(a + 1))(torch.tensor(X, device="cuda"))
+    assert y.cpu().numpy() == normalised(X + 1)
