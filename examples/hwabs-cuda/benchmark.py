@@ -12,12 +12,13 @@ import click
 import torch
 
 import hwabs
-from benchmarks.agreement import agree, as_tuple
-from benchmarks.cases import BAGS, OPS, Case
+from benchmarks.agreement import agree
+from benchmarks.cases import OPS, Case
 from benchmarks.limits import bytes_moved
 from benchmarks.peers import torch_routes
 from hwabs.bench import Contestant, race, seconds_text
 
+_BAGS = ("sparse_embedding", "pooling", "embedding_pooling")
 _SHAPES = {
     "norms": [(131072, 768), (32768, 4096), (8192, 12288), (100_000, 1001)],
     "segsum": [(32768, 64), (2048, 256), (2, 8192)],
@@ -61,10 +62,10 @@ class Bench:
         agreed = all(agree(expected, call(), case.dtype) for call in checked)
 
         best = self.best({"hwabs": partial(function, *placed, target=self.target.name), **peers})
-        share = bytes_moved(case.op, arrays, as_tuple(expected)[0]) / best["hwabs"] / bandwidth
+        share = bytes_moved(case.op, arrays, expected) / best["hwabs"] / bandwidth
         speed_up = best["compiled"] / best["hwabs"]
         met = speed_up >= _LEAST_SPEED_UP.get(case.op, 1)
-        met &= case.op in BAGS or share >= _LEAST_SHARE_OF_COPY
+        met &= case.op in _BAGS or share >= _LEAST_SHARE_OF_COPY
         times = best["hwabs"], min(best[name] for name in eager), best["compiled"]
         verdict = "DISAGREES" if not agreed else "met" if met else "NOT MET"
         cells = *map(seconds_text, times), f"{speed_up:.2f}x", f"{share:.0%}", verdict
@@ -86,11 +87,12 @@ def main(ops: tuple[str, ...], dtypes: tuple[str, ...], rehearse: bool) -> None:
     print(_ROW.format("case", "hwabs", "torch", "torch.compile", "speed-up", "of copy", "goals"))
     all_agreed = True
     for op in ops:
-        shapes = _SHAPES["bags" if op in BAGS else op if op == "segsum" else "norms"]
+        shapes = _SHAPES["bags" if op in _BAGS else op if op == "segsum" else "norms"]
         for shape in [(4, 8, 16)[: len(shapes[0])]] if rehearse else shapes:
             table_rows = 100 if rehearse else (1 << 27) // shape[-1]
+            settings = {"V": table_rows} if op in _BAGS else {}
             for dtype in dtypes:
-                line, agreed = bench.row(Case(op, shape, dtype, table_rows=table_rows), bandwidth)
+                line, agreed = bench.row(Case(op, shape, dtype, settings=settings), bandwidth)
                 print(line, flush=True)
                 all_agreed &= agreed
     raise SystemExit(0 if all_agreed else 1)

@@ -179,6 +179,18 @@ def test_arrays_that_a_kernel_keeps_stay_valid():
 
 
 @pytest.mark.usefixtures("fresh_registry")
+def test_what_a_kernel_does_to_its_view_does_not_reach_the_next_call():
+    def freeze(target, x, scale, bias, *, eps, out):
+        out[...] = x
+        out.flags.writeable = False
+
+    backend("freezer", hwabs.Kernel("layer_norm", freeze))
+    out = torch.empty(3, 4)
+    for x in (T, -T):
+        assert_array_equal(hwabs.layer_norm(x, target="freezer", out=out), x)
+
+
+@pytest.mark.usefixtures("fresh_registry")
 @pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "bfloat16", "complex64"])
 def test_other_dtypes_keep_their_meaning_both_ways(name):
     seen, x = register_cast(), torch.tensor([1.5, -2, 0])
