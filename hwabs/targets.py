@@ -77,6 +77,8 @@ def fields(target: Target) -> dict[str, Any]:
         names = [field.name for field in attrs.fields(kind) if field.init]
     elif dataclasses.is_dataclass(target):
         names = [field.name for field in dataclasses.fields(target) if field.init]
+    elif isinstance(target, tuple):
+        names = list(getattr(target, "_fields", GEOMETRY))
     else:
         plain = (n for n in dir(target) if isinstance(getattr_static(target, n), Real | str))
         names = [*GEOMETRY, *plain]

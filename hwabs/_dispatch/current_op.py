@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from hwabs._dispatch.current_target import TargetLike, current
-from hwabs._plugins.op_names import is_asked_for
+from hwabs._plugins.plugin import Plugin, Standing
 from hwabs._plugins.registry import REGISTRY
 from hwabs._plugins.table import DispatchTable
 from hwabs._schema.schema import Schema
@@ -25,27 +25,45 @@ def find_op(table: DispatchTable, name: object, target: TargetLike | None = None
     raise PluginError(
         plain(
             f"{name!r} is both a built-in op and an op of plugin {plugin.name!r} "
-            f"({plugin.origin}). Write {built_in.full_name!r} or {other.full_name!r}, or give that "
-            "plugin a priority in plugins.toml: above 0 for its op, below 0 for the built-in one"
+            f"({plugin.origin}), and the targets could run either. "
+            f"Write {built_in.full_name!r} or {other.full_name!r}"
         )
     )
 
 
 def ops_meant(table: DispatchTable, name: object, targets: Sequence[Target]) -> list[Schema]:
-    """The op that the name means on these targets, or both ops if nothing decides."""
+    """The op that the name means on these targets, or both ops if nothing decides.
+
+    The first target with a kernel for either decides, so that a fallback computes the same thing.
+    But if that gives the built-in op, the list may be older than that op, and may have reached the
+    plugin's op on a later target.
+    """
     named = table.ops_named(name)
     if len(named) == 1:
         return named
-    runnable = [schema for schema in named if any(table.kernels(t, schema) for t in targets)]
+    first, *later = [m for t in targets if (m := _meant_on(table, named, t))] or [named[:1]]
+    is_declined = table.config.settings(named[1].plugin).priority < 0
+    is_doubtful = first == named[:1] and not is_declined and any(named[1] in m for m in later)
+    return named if is_doubtful else first
+
+
+def _meant_on(table: DispatchTable, named: list[Schema], target: Target) -> list[Schema]:
+    runnable = [schema for schema in named if table.kernels(target, schema)]
     if len(runnable) < 2:
-        return runnable or named[:1]
+        return runnable
     built_in, other = named
     priority = table.config.settings(other.plugin).priority
     if priority < 0:
         return [built_in]
-    owners = {table.entry(target).owner for target in targets}
-    is_chosen = priority > 0 or is_asked_for(table.loaded[other.plugin]) or other.plugin in owners
-    return [other] if is_chosen else named
+    is_owner = table.entry(target).owner == other.plugin
+    return (
+        [other] if priority > 0 or is_owner or _is_asked_for(table.loaded[other.plugin]) else named
+    )
+
+
+def _is_asked_for(plugin: Plugin) -> bool:
+    """Whether this program or its plugins.toml loads the plugin, as opposed to an install."""
+    return plugin.standing in (Standing.CONFIGURED, Standing.REGISTERED)
 
 
 def name_on(target: Target, schema: Schema) -> str:

@@ -76,6 +76,7 @@ class Explanation:
     call: CallSpec
     verdicts: tuple[Verdict, ...]
     origin: str = ARGUMENT  # where the targets were set
+    has_namesake: bool = False  # whether another op has this one's name
 
     @property
     def winner(self) -> Verdict | None:
@@ -101,6 +102,7 @@ class Explanation:
     def to_dict(self) -> dict[str, Any]:
         return {
             "call": str(self.call),
+            "op": self.call.schema.full_name,
             "target": self.winner and label(self.winner.target),
             "origin": self.origin,
             "verdicts": [verdict.to_dict() for verdict in self.verdicts],
@@ -109,6 +111,10 @@ class Explanation:
     def __repr__(self) -> str:
         result = f"runs on {label(self.winner.target)}" if self.winner else "cannot run"
         lines = [plain(f"{self.call} {result}"), *(f"  {v}" for v in self.verdicts)]
+        if self.has_namesake:
+            lines.append(
+                plain(f"Two ops have this name. This one is {self.call.schema.full_name}.")
+            )
         if self.origin != ARGUMENT:
             lines.append(plain(f"The target comes from {self.origin}."))
         return "\n".join(lines)

@@ -9,7 +9,7 @@ from hwabs._dispatch.explanation import Explanation, Verdict
 from hwabs._dispatch.plain_functions import binding
 from hwabs._kernels import Kernel, load
 from hwabs._plugins.table import DispatchTable, KernelEntry
-from hwabs._schema.schema import CallSpec, Specs
+from hwabs._schema.schema import CallSpec, Schema, Specs
 from hwabs._specs import ArraySpec
 from hwabs.dtypes import as_dtype, name_of, widens
 from hwabs.errors import CapacityError, HwabsError, PluginError, UnsupportedError
@@ -31,7 +31,7 @@ def choose(
         if any(verdict.outcome == "chosen" for verdict in verdicts):
             verdicts += [Verdict(later, None, "not needed") for later in targets[position + 1 :]]
             break
-    return Explanation(call, tuple(verdicts))
+    return Explanation(call, tuple(verdicts), has_namesake=bool(table.namesakes(call.schema)))
 
 
 def _judge_target(
@@ -39,14 +39,23 @@ def _judge_target(
 ) -> Iterator[Verdict]:
     entries = table.kernels(target, call.schema)
     if not entries:
-        reason = target.lacks(call.op) if hasattr(target, "lacks") else None
-        yield Verdict(target, None, "lacks op", reason or f"it has no {call.op} kernel")
+        yield Verdict(target, None, "lacks op", _why_lacking(table, call.schema, target))
     elif reason := unavailable(target):
         yield Verdict(target, None, "unavailable", reason)
     elif device is not None and device_of(target) != device:
         yield Verdict(target, None, "unreachable", "the arrays are on another target's device")
     else:
         yield from _judge_kernels(call, target, entries)
+
+
+def _why_lacking(table: DispatchTable, schema: Schema, target: Target) -> str:
+    for other in table.namesakes(schema):
+        if table.kernels(target, other):
+            return (
+                f"it has no {schema.name} kernel for {schema.full_name}, only for {other.full_name}"
+            )
+    reason = target.lacks(schema.op.name) if hasattr(target, "lacks") else None
+    return reason or f"it has no {schema.op.name} kernel"
 
 
 def _judge_kernels(call: CallSpec, target: Target, entries: list[KernelEntry]) -> Iterator[Verdict]:

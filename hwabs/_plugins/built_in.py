@@ -56,7 +56,7 @@ def prepare(op: Op, target: Target, /, *specs: ArraySpec, **attrs: Any) -> Calla
                 if result.shape != out.shape:
                     raise PluginError(
                         f"the reference of op {op.name!r} gave shape {result.shape}, "
-                        f"where its outputs gave {out.shape}"
+                        f"where the op states {out.shape}"
                     )
                 out[...] = result
 

@@ -8,7 +8,7 @@ or where the user asked for that plugin. A full name, `hwabs.NAME` or `PLUGIN.NA
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from hwabs._plugins.plugin import Plugin, Standing
+from hwabs._plugins.plugin import Plugin
 from hwabs._schema.schema import Schema
 from hwabs.targets import canonical
 
@@ -24,11 +24,6 @@ def ops_by_name(plugins: Iterable[Plugin]) -> dict[str, list[Schema]]:
     return {schema.full_name: [schema] for schema in schemas} | found
 
 
-def is_asked_for(plugin: Plugin) -> bool:
-    """Whether this program or its plugins.toml loads the plugin, as opposed to an install."""
-    return plugin.standing in (Standing.CONFIGURED, Standing.REGISTERED)
-
-
 def op_of_kernel(
     name: str, author: Plugin, ops: OpsByName, plugins: Mapping[str, Plugin]
 ) -> Schema | None:
@@ -38,7 +33,6 @@ def op_of_kernel(
         definer = plugins.get(schema.plugin)
         if definer and (
             definer.name == author.name
-            or (is_asked_for(definer) and is_asked_for(author))
             or (definer.distribution or "") in {author.distribution, *author.requires}
         ):
             return schema

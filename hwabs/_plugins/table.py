@@ -84,6 +84,10 @@ class DispatchTable:
     def schema(self, full_name: str) -> Schema:
         return self.ops_named(full_name)[0]
 
+    def namesakes(self, schema: Schema) -> list[Schema]:
+        """The other op of the same name, if there is one."""
+        return [other for other in self._ops.get(schema.name, ()) if other.op is not schema.op]
+
     def short_name(self, schema: Schema) -> str:
         """For a list of all the ops: only one that has a built-in's name needs its full name."""
         is_first = schema.is_built_in or self._ops.get(schema.name) == [schema]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from inspect import signature
+from inspect import isfunction, signature
+from numbers import Real
 from typing import Any
 
 import attrs
@@ -39,6 +40,14 @@ class Described:
             parse(shape)
         elif not callable(shape):
             raise ArgumentError(f"a shape is a text such as '[..., d]', got {shape!r}")
+
+    def __attrs_post_init__(self) -> None:
+        low, high = self.usual_range
+        if not (self.dtypes and low <= high and isinstance(self.omitted, Real | None)):
+            raise ArgumentError(
+                "dtypes must name a dtype, usual_range must rise and omitted must be a number; "
+                f"got {self.dtypes}, {self.usual_range} and {self.omitted!r}"
+            )
 
     def shape_text(self, attributes: Mapping[str, Any]) -> str:
         if isinstance(self.shape, str):
@@ -112,7 +121,7 @@ class Integers(Described):
 
 
 def described(given: object) -> Described:
-    if isinstance(given, str):
+    if isinstance(given, str) or isfunction(given):
         return Floats(given)
     if not isinstance(given, Described):
         raise ArgumentError(

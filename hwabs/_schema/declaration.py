@@ -96,6 +96,8 @@ class Declaration:
         """The usual lengths of the axes, with `sizes` in place of some."""
         axes = list(dict.fromkeys(self.axes(attributes)))
         for axis in sizes:
+            if axis in attributes:
+                raise ArgumentError(f"{axis} is an attribute; set it with --attr")
             if axis not in axes:
                 raise ArgumentError(f"there is no axis {axis!r}. {did_you_mean(axis, axes)}")
         return self.usual_sizes | self._attribute_lengths(attributes) | shapes.as_lengths(sizes)

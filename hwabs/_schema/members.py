@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
+from inspect import signature
 from typing import Any
 
 from hwabs._schema import shapes
 from hwabs._schema.arrays import Described, Integers, described
 from hwabs._schema.declaration import Declaration
+from hwabs._schema.shapes import BATCH
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.text import did_you_mean
 
@@ -22,7 +24,14 @@ def own_member(op: object, name: str) -> Any:
 
 
 def has_declaration(op: object) -> bool:
-    return isinstance(getattr(op, "arrays", None), Mapping)
+    """An op with its own `outputs` may have a table of that name for some other purpose."""
+    arrays = getattr(op, "arrays", None)
+    if not isinstance(arrays, Mapping):
+        return False
+    is_shape = (
+        isinstance(a, Described) or (isinstance(a, str) and "[" in a) for a in arrays.values()
+    )
+    return not own_member(op, "outputs") or any(is_shape)
 
 
 def check_members(op: Any) -> None:
@@ -39,6 +48,9 @@ def check_members(op: Any) -> None:
     lacking = [member for member in _REQUIRED if not hasattr(op, member)]
     if not (own_member(op, "outputs") or (has_declaration(op) and hasattr(op, "results"))):
         lacking.append("results" if has_declaration(op) else "outputs (or arrays and results)")
+    for member in ("reference", "cases", "outputs", "bound", "omitted", "list_dtype"):
+        if (given := getattr(op, member, None)) is not None and not callable(given):
+            raise PluginError(f"{member} of op {op.name!r} must be a function")
     if lacking:
         raise PluginError(f"op {op.name!r} lacks {', '.join(lacking)}")
 
@@ -51,11 +63,12 @@ def _is_misspelling(name: str, member: str) -> bool:
 
 
 def read_declaration(
-    op: Any, arrays: Sequence[str], defaults: Mapping[str, Any]
+    op: Any, arrays: Sequence[str], required: int, defaults: Mapping[str, Any]
 ) -> Declaration | None:
     """The op's `arrays`, `results` and `usual_sizes`, checked against its signature."""
     if not has_declaration(op):
         return None
+    sizes = {BATCH if a is ... else str(a): n for a, n in getattr(op, "usual_sizes", {}).items()}
     try:
         if set(op.arrays) != set(arrays):
             raise ArgumentError(
@@ -65,9 +78,10 @@ def read_declaration(
         declaration = Declaration(
             {name: described(op.arrays[name]) for name in arrays},
             None if own_member(op, "outputs") else _read_results(op.results),
-            shapes.as_lengths(getattr(op, "usual_sizes", {})),
+            shapes.as_lengths(sizes),
         )
-        _check_axes(declaration, defaults, list(getattr(op, "usual_sizes", ())))
+        _check_axes(declaration, defaults, list(sizes))
+        _check_uses(op, declaration, required, defaults)
     except ArgumentError as error:
         raise PluginError(f"op {op.name!r}: {error}") from None
     except KeyError as error:
@@ -97,3 +111,18 @@ def _check_axes(declaration: Declaration, defaults: Mapping[str, Any], sized: li
     for axis in named:
         if axis is not None and axis not in axes:
             raise ArgumentError(f"no array has the axis {axis!r}. {did_you_mean(axis, axes)}")
+
+
+def _check_uses(
+    op: Any, declaration: Declaration, required: int, defaults: Mapping[str, Any]
+) -> None:
+    for name, array in list(declaration.arrays.items())[:required]:
+        if array.omitted is not None:
+            raise ArgumentError(
+                f"{name} has omitted=, so its default in the signature must be None"
+            )
+    if check := getattr(op, "check", None):
+        try:
+            signature(check).bind(*declaration.arrays, **defaults)
+        except TypeError as error:
+            raise ArgumentError(f"check must take each array and attribute: {error}") from None

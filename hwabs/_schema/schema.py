@@ -62,7 +62,9 @@ class Schema:
                 f"got {found}"
             )
         names = tuple(p.name for p in arrays)
-        return cls(op, plugin, names, required, defaults, read_declaration(op, names, defaults))
+        return cls(
+            op, plugin, names, required, defaults, read_declaration(op, names, required, defaults)
+        )
 
     @cached_property
     def name(self) -> str:
@@ -125,6 +127,10 @@ class Schema:
                 raise ArgumentError(f"{self.op.name} needs the attribute {name}")
             if type(value) is not type(default := self.defaults[name]):
                 attributes[name] = _like(default, value)
+                if type(default) is bool and self.declaration and not isinstance(value, np.bool_):
+                    raise ArgumentError(
+                        f"{self.op.name}: {name} must be True or False, got {value!r}"
+                    )
         try:
             found = self.declaration.match(specs, attributes) if self.declaration else None
             outputs = self._outputs(specs, attributes, found)
@@ -136,8 +142,9 @@ class Schema:
         return CallSpec(self, specs, fillers, attributes, *self._results(outputs))
 
     def _outputs(self, specs: Specs, attributes: Mapping[str, Any], found: Match | None) -> Any:
-        if found and (check := getattr(self.op, "check", None)):
-            check(*specs, **attributes)
+        check = getattr(self.op, "check", None) if found else None
+        if check and isinstance(reason := check(*specs, **attributes), str):
+            raise ArgumentError(reason)  # as a kernel's `declines` gives it
         if found and self.declaration and self.declaration.results is not None:
             return self.declaration.result_specs(found, attributes)
         return self.op.outputs(*specs, **attributes)

@@ -50,7 +50,7 @@ def _parse_one(part: str, text: str) -> Pattern:
 def _parse_dim(word: str) -> Dim | None:
     if word == BATCH:
         return Dim(BATCH)
-    if term := _DIM.fullmatch(word):
+    if term := _DIM.fullmatch(re.sub(r"^(\D\w*)\*(\d+)", r"\2*\1", word)):  # d*2 is 2*d
         return Dim(term["axis"], int(term["extra"] or 0), int(term["scale"] or 1))
     return Dim(None, int(word)) if word.isdecimal() else None
 

@@ -82,10 +82,8 @@ def argument_specs(
     usual length.
     """
     schema, leading = op_named(op_name, ()), as_dtype(dtype)
-    if all("=" in size for size in sizes):
-        words = (size.partition("=") for size in sizes)
-        lengths = {axis.strip(): parse_size(length) for axis, _, length in words}
-        return specs_from_axes(schema, lengths, leading, attributes or {})
+    if any("=" in size for size in sizes) or not sizes:
+        return specs_from_axes(schema, _axis_sizes(sizes), leading, attributes or {})
     if len(sizes) > len(schema.arrays):
         names = ", ".join(schema.arrays)
         raise hwabs.ArgumentError(
@@ -93,6 +91,19 @@ def argument_specs(
         )
     given = [(parse_size(shape), named) for shape, _, named in (s.partition(":") for s in sizes)]
     return specs_from_shapes(schema, given, leading, attributes or {})
+
+
+def _axis_sizes(words: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    sizes: dict[str, tuple[int, ...]] = {}
+    for axis, equals, length in (map(str.strip, word.partition("=")) for word in words):
+        if not equals:
+            raise hwabs.ArgumentError(
+                f"give either AXIS=LENGTH words or sizes such as {axis}, not both"
+            )
+        if axis in sizes:
+            raise hwabs.ArgumentError(f"the axis {axis} is given twice")
+        sizes[axis] = parse_size(length) if length else ()
+    return sizes
 
 
 def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:

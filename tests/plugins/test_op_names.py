@@ -101,3 +101,19 @@ def test_two_packages_with_one_name_leave_the_built_in_function_alone(install):
     with pytest.raises(hwabs.PluginError, match="claimed by both"):
         by_name()
     assert hwabs.segsum(X).tolist() == BUILT_IN
+
+
+def test_a_fallback_never_changes_the_op(site):
+    (site / "acme.py").write_text(source("acme"))
+    hwabs.register("acme")
+    assert by_name(target=["ipu_mk2", "acme", "cpu"]) == OWN
+    with pytest.raises(hwabs.PluginError, match="could run either"):
+        by_name(target=["cpu", "acme"])
+    assert "This one is acme.segsum" in str(hwabs.explain("segsum", X, target="acme"))
+
+
+def test_registering_one_takes_no_kernel_from_another_plugin(site):
+    (site / "acme.py").write_text(source("acme"))
+    (site / "other.py").write_text(source("other", op=""))
+    hwabs.register("other"), hwabs.register("acme")
+    assert hwabs.explain("hwabs.segsum", X, target="other").kernel is not None

@@ -48,6 +48,7 @@ def test_the_results_specs():
             {},
             "b must be float16, got float32",
         ),
+        (Product, specs((3, 4), (4, 4)), {"flip": "no"}, "flip must be True or False, got 'no'"),
         (Bags, specs((9, 5), (12,), (4,)), {}, "picks must be integers, got float16"),
         (Bags, [*specs((9, 5)), *specs((12,), (0,), dtype="i4")], {}, "shape [b + 1], got (0,)"),
         (Spread, [*specs((6, 7)), *specs((6,), dtype="i4")], {"rows": 2}, "[n, 2 * d], got (6, 7)"),
@@ -90,6 +91,8 @@ def test_lists_and_omitted_arrays():
         ({"results": "[m, nn]"}, "no array has the axis 'nn'. Did you mean 'n'?"),
         ({"results": "m, n"}, "a shape is written like"),
         ({"results": "[..., m, ...]"}, "at most one '...'"),
+        ({"outputs": "[m, n]"}, "outputs of op 'product' must be a function"),
+        ({"check": lambda self, a: None}, "check must take each array and attribute"),
         ({"results": 3}, "an array is a shape such as"),
         ({"usual_sizes": {"z": 1}}, "no array has the axis 'z'"),
         ({"usual_sizes": {"m": -1}}, "must be a whole number"),
@@ -105,6 +108,7 @@ def test_an_ops_own_helpers_are_no_misspellings():
     op = undescribed(Product())
     for name in ("check", "result", "round", "reference32", "case", "_bounds", "sizes"):
         setattr(type(op), name, lambda self: 1 / 0)
+    type(op).arrays = {"cached": np.ones(3)}
     register(op)
     assert hwabs.dispatch("product", [[2.0]], [[3.0]], target="reference") == 6
 
@@ -131,6 +135,8 @@ def test_sizes_on_the_command_line(cli, line, call):
     [
         ("product 3x4", "needs a SIZE for b too"),
         ("product kk=3", "there is no axis 'kk'. Did you mean 'k'?"),
+        ("product k=3 k=4", "the axis k is given twice"),
+        ("product 3x4 n=4", "not both"),
         ("product k=3x4", "must be one number"),
         ("spread n=3 --attr rows=1", "needs a length for each axis of pairs, [n, 2 * d]"),
     ],
@@ -167,3 +173,9 @@ def test_a_call_that_would_take_minutes_is_not_timed(cli):
     words = ["embedding_pooling", "1000x16384", "200x100000", "-t", "cpu"]
     assert "not timed: it takes about 3.3e+11 steps" in cli("compare", *words).stdout
     assert "too long to time" in cli("bench", *words).stderr
+
+
+def test_a_named_axis_is_swept(cli):
+    result = cli("compare", "layer_norm", "...=4", "--sweep", "D=8,4096", "-t", "ipu_mk2", "--json")
+    assert result.exit_code == 0, result.output
+    assert "4096" in result.stdout

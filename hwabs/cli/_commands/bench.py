@@ -65,6 +65,12 @@ def command(
     """
     if attributes and op is None:
         raise click.UsageError("--attr needs an OP")
+    if (
+        op
+        and not targets
+        and not REGISTRY.table().kernels(hwabs.get_target(), options.op_named(op, []))
+    ):
+        targets = [hwabs.get_target("reference")]
     targets = targets or [hwabs.get_target()]
     entries, refusals = [], []
     for schema in [options.op_named(op, targets)] if op else REGISTRY.table().ops:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import hwabs
+from hwabs._schema.inputs import first_float
 from hwabs.bench._comparing import capable_targets, compare
 from hwabs.cli import options
 from hwabs.cli.output import console, print_json, print_text
@@ -56,8 +57,12 @@ def command(
       hwabs compare layer_norm 65536x4096 -t ipu_mk2 --sweep tiles=1472,2944
     """
     name, values = _parse_sweep(*sweeps) if sweeps else (None, [None])
+    schema = options.op_named(op, targets)
+    axes = schema.declaration.axes({**schema.defaults, **attributes}) if schema.declaration else ()
+    if "=" in sizes[0] and name in axes and _filled(sizes, name, 0) == list(sizes):
+        sizes += (f"{name}={name}",)
     field = name if _filled(sizes, name, 0) == list(sizes) else None
-    full_name = options.op_named(op, targets).full_name
+    full_name = schema.full_name
     calls = [
         options.argument_specs(full_name, _filled(sizes, name, value), dtype, attributes)
         for value in values
@@ -73,7 +78,7 @@ def command(
     ]
     series = list(map(Series, map(label, targets), zip(*points, strict=True)))
     size = " ".join(sizes) if "=" in sizes[0] else sizes[0].partition(":")[0]
-    title = f"{op} {size} {calls[0][0].dtype}"
+    title = f"{op} {size} {first_float(calls[0]) or calls[0][0].dtype}"
     comparison = Comparison(op, title, series, name, values)
     if html is not None:
         write_text(html, comparison.to_html())
