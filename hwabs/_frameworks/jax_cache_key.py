@@ -38,8 +38,9 @@ class JitCacheKey:
             self._context.append(sys.modules["jax"].make_user_context(_Key(self)))
         context = self._context[0]
         key = context.value
-        if key is context.get_global():  # which every thread starts with
-            context.set_global(_Key(self))
+        shared = context if hasattr(context, "set_global") else context._obj  # JAX 0.10.0's way
+        if key is shared.get_global():  # which every thread starts with
+            shared.set_global(_Key(self))
         key.sealed = self.read_setting()
         context(_Key(self)).__enter__()  # never left: the next key replaces it
 

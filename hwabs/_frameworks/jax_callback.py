@@ -11,6 +11,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from hwabs._frameworks.jax_constants import frozen_copy
 from hwabs._frameworks.jax_memory import check_jax_has
 from hwabs._schema.schema import CallSpec
+from hwabs._specs import ArraySpec
 from hwabs.errors import ArgumentError
 
 
@@ -20,6 +21,8 @@ def call_traced(
     """`views` are `arrays` in NumPy, with a spec for each traced one."""
     _check_results(call)
     traced = {n: array for n, array in enumerate(arrays) if isinstance(array, jax.core.Tracer)}
+    for spec in (*map(ArraySpec.of, traced.values()), *call.outputs):
+        _refuse_packed(call, spec.dtype)
     # Constants do not pass through JAX, which would narrow 64-bit ids. JAX's own cannot change.
     constants = [
         view if array is None or isinstance(array, jax.Array) else frozen_copy(view)
@@ -38,11 +41,11 @@ def call_traced(
     @jax.custom_jvp
     def callback(traced: dict[int, Any]) -> Any:
         # A pure callback copies every array, which takes many times as long as the kernel.
-        copying = partial(jax.pure_callback, on_host, results, vmap_method="sequential")
-        if any(_is_packed(array.dtype) for array in (*traced.values(), *results)):
-            return copying(traced)
-        on_cpu = buffer_callback(in_place, results, vmap_method="sequential")
-        return jax.lax.platform_dependent(traced, cpu=on_cpu, default=copying)
+        return jax.lax.platform_dependent(
+            traced,
+            cpu=buffer_callback(in_place, results, vmap_method="sequential"),
+            default=partial(jax.pure_callback, on_host, results, vmap_method="sequential"),
+        )
 
     @callback.defjvp
     def refuse_gradients(primals: Any, tangents: Any) -> NoReturn:
@@ -64,9 +67,10 @@ def _check_results(call: CallSpec) -> None:
             )
 
 
-def _is_packed(dtype: np.dtype[Any]) -> bool:
-    """Whether XLA keeps several values in a byte, where NumPy keeps one."""
-    return bool(dtype != np.bool_ and jax.dtypes.itemsize_bits(dtype) < 8)
+def _refuse_packed(call: CallSpec, dtype: np.dtype[Any]) -> None:
+    """XLA keeps several such values in a byte, where NumPy keeps one."""
+    if dtype != np.bool_ and jax.dtypes.itemsize_bits(dtype) < 8:
+        raise ArgumentError(f"{call.op}: {dtype} cannot be used inside a JAX transformation")
 
 
 def _varying_axes(call: CallSpec, traced: dict[int, Any]) -> frozenset[Any]:

@@ -47,13 +47,25 @@ def test_what_holds_no_numbers_is_refused():
 
 @pytest.mark.usefixtures("fresh_registry")
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
-@pytest.mark.parametrize("name", ["float8_e4m3fn", "bfloat16", "int4", "complex64"])
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "bfloat16", "complex64"])
 def test_other_dtypes_keep_their_meaning_both_ways(name, transform):
     seen, x = register_cast(), jnp.array([1.0, -2, 3])
     y = transform(lambda a: hwabs.dispatch("cast", a, to=name))(x)
     assert (y.dtype.name, y.tolist()) == (name, x.tolist())
     assert transform(lambda a: hwabs.dispatch("cast", a, to="complex64"))(y).tolist() == x.tolist()
     assert seen[-1].dtype == getattr(ml_dtypes, name, name)
+
+
+@pytest.mark.usefixtures("fresh_registry")
+def test_int4_works_outside_jit_and_is_refused_inside():
+    register_cast()
+    x = jnp.array([1.0, -2, 3])
+    y = hwabs.dispatch("cast", x, to="int4")
+    assert y.dtype == "int4"
+    assert hwabs.dispatch("cast", y, to="float32").tolist() == x.tolist()
+    for array, to in ((x, "int4"), (y, "float32")):
+        with pytest.raises(hwabs.ArgumentError, match="int4 cannot be used inside"):
+            jax.jit(lambda a, to=to: hwabs.dispatch("cast", a, to=to))(array)
 
 
 @pytest.mark.usefixtures("fresh_registry")
