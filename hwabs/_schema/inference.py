@@ -4,7 +4,9 @@ Each guess is put to the op's own `outputs` and `reference`, on the case with so
 """
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,10 +16,10 @@ from attrs import evolve
 from hwabs._schema.arrays import SAME, Described, Floats, Integers
 from hwabs._schema.axes import Axis, Place, axes_in
 from hwabs._schema.declaration import Declaration
-from hwabs._schema.inputs import Inputs, agree, first_float, is_valid, results_of
+from hwabs._schema.inputs import Inputs, first_float, is_valid
 from hwabs._schema.schema import Schema, specs_of
 from hwabs._schema.shapes import BATCH, Dim
-from hwabs.dtypes import FLOATS, is_inexact, name_of
+from hwabs.dtypes import FLOATS, name_of
 from hwabs.protocols import Array
 
 _MOST_ALIKE, _MOST_RELATED = 8, 6  # dimensions that are tried in every combination
@@ -38,7 +40,20 @@ _Guess = tuple[Sequence[_Length], Axis]
 
 def declaration_for(schema: Schema, inputs: Inputs) -> Declaration:
     """The op's own description of its arrays, or the one that these inputs suggest."""
-    return schema.declaration or _Inference(schema, inputs).declaration()
+    if schema.declaration:
+        return schema.declaration
+    with _checked_attention():
+        return _Inference(schema, inputs).declaration()
+
+
+def _checked_attention() -> AbstractContextManager[object]:
+    """PyTorch's fused attention takes more keys than values, and then reads past their end."""
+    if "torch" not in sys.modules:
+        return nullcontext()
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    context: AbstractContextManager[object] = sdpa_kernel(SDPBackend.MATH)
+    return context
 
 
 def axes_of(schema: Schema, inputs: Inputs) -> list[Axis]:
@@ -51,7 +66,6 @@ class _Inference:
         self.attributes = {**schema.defaults, **inputs.attrs}
         self.inputs = Inputs(inputs.arrays, self.attributes)
         self.arrays = {at: array for at, array in enumerate(inputs.arrays) if array is not None}
-        self.results = results_of(schema, self.inputs)
 
     def declaration(self) -> Declaration:
         axes = list(self._axes())
@@ -87,32 +101,12 @@ class _Inference:
                 if first not in free:
                     continue
                 others = [other for other in (*free, *counts) if other != first]
-                if found := self._best(guesses(first, others)):
-                    members, axis = found
-                    free = [other for other in free if other not in members]
-                    counts = [other for other in counts if other not in members]
-                    yield axis
-
-    def _best(self, guesses: Iterator[_Guess]) -> _Guess | None:
-        """The first that the op takes, unless its new slice is ignored and a later one's is not.
-
-        A lax reference, such as PyTorch's attention, takes more keys than values.
-        """
-        taken = (guess for guess in guesses if self._can_vary(guess[1]))
-        first = next(taken, None)
-        if first is None or not self._is_ignored(first[1]):
-            return first
-        return next((guess for guess in taken if self._is_summed(guess[1])), first)
-
-    def _is_ignored(self, axis: Axis) -> bool:
-        return agree(results_of(self.schema, _longer(self.inputs, axis)), self.results)
-
-    def _is_summed(self, axis: Axis) -> bool:
-        """Whether a new slice changes the results' values and not their shapes."""
-        results = results_of(self.schema, _longer(self.inputs, axis)) or ()
-        is_same_shape = [r.shape for r in results] == [r.shape for r in self.results or ()]
-        floats = all(is_inexact(self.arrays[place.position].dtype) for place in axis.places)
-        return floats and is_same_shape and not agree(results, self.results)
+                for members, axis in guesses(first, others):
+                    if self._can_vary(axis):
+                        free = [other for other in free if other not in members]
+                        counts = [other for other in counts if other not in members]
+                        yield axis
+                        break
 
     def _batch_of_one(self) -> Axis | None:
         """Any other length of 1 may be there to broadcast, and so is left as it is."""

@@ -21,7 +21,7 @@ class Arithmetic:
     half: Precision | None = None  # the 16-bit type that values may be rounded to on the way
     operands: float = 0.0  # the relative error that a relaxation adds to each term of a product
     partials: float = 0.0  # and the one that it adds to each partial sum
-    largest: float = math.inf  # the sum of products past which a relaxation's 16 bits overflow
+    largest: float = math.inf  # past this, a product that is held in 16 bits may overflow
 
     def rounded(self, size: Array) -> Any:
         """The error of rounding values of this size to the 16-bit type."""
@@ -52,6 +52,7 @@ def sources_of_error(dtypes: Iterable[np.dtype[Any]], relaxed: Collection[str]) 
         steps.operands += 3 * sixteen_bits
     if "half_partials" in relaxed:
         steps.partials = sixteen_bits
+    largest = float(finfo("float16").max) / 2 if sixteen_bits < 2.0**-8 else math.inf
     if {"half_scores", "half_partials"} & set(relaxed):
-        steps.largest = float(finfo("float16").max) / 2 if sixteen_bits < 2.0**-8 else math.inf
-    return [steps, Arithmetic(half=half)] if half else [steps]
+        steps.largest = largest
+    return [steps, Arithmetic(half=half, largest=largest)] if half else [steps]

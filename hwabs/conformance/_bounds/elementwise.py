@@ -65,6 +65,7 @@ def _divide(a: Any, b: Any) -> Bounded:
     largest = 1 / half.smallest_normal if (half := ARITHMETIC.get().half) else np.inf
     is_lost = (divisor * ARITHMETIC.get().underflow > 1) | ((divisor > 2 * largest) & (size < 0.01))
     carried = np.where(is_lost, carried + size, carried)
+    carried = carried + np.isinf(divisor) * x.magnitude * ARITHMETIC.get().underflow
     return computed(value, carried, _REGROUPING, is_rounded=not _is_scaled_statistic(a, b))
 
 

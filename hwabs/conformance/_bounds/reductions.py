@@ -121,6 +121,11 @@ def bilinear(product: Callable[[Any, Any], Any], a: Any, b: Any) -> Bounded:
         size = product(left, right)
         carried = carried + relative * size + terms * arithmetic.underflow
         carried = np.where(size > arithmetic.largest, np.inf, carried)
+    if arithmetic.half:
+        # A kernel that regroups a chain of products, as attention's backward does, rounds other
+        # partial results than the reference has. Those are as large as a random sum of the terms.
+        carried = carried + arithmetic.rounded(np.sqrt(product(left * left, right * right)))
+        carried = np.where(np.abs(value) > arithmetic.largest, np.inf, carried)
     return computed(value, carried, 1)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch._decomp import decomposition_table
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
@@ -22,7 +23,7 @@ def traced(function: Callable[..., Any], *arrays: Bounded, **attributes: Any) ->
     tensors = [torch.from_numpy(array.value) for array in arrays]
     for tensor in tensors:
         tracer.errors(tensor)
-    with tracer:
+    with tracer, sdpa_kernel(SDPBackend.MATH):  # the fused backward has no decomposition
         results = as_tuple(function(*tensors, **attributes))
     return [tracer.bounded(result) for result in results]
 
@@ -252,6 +253,7 @@ _RULES: dict[str, Callable[..., Any]] = {
         _var(x, dim, correction=correction, keepdim=keepdim),
         _reduction("mean")(x, dim, keepdim),
     ),
+    "cumprod": lambda x, dim, dtype=None: apply("cumprod", x, dim),
     "sort": _sort,
     "topk": _topk,
     "where": _where,

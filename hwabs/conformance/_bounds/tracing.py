@@ -24,6 +24,8 @@ def traced_errors(
     try:
         given = [None if array is None else Bounded(array.copy()) for array in arrays]
         results = as_tuple(_traceable(op)(*given, **attributes))
+        if by.half:  # the other source of error has checked the values
+            return [bounded(result).error for result in results]
         return [_error_of(*pair) for pair in zip(results, values, strict=True)]
     finally:
         ARITHMETIC.reset(token)

@@ -64,7 +64,8 @@ class Domain:
         """Float values with the example's sign and dtype, or None if they cannot be given those."""
         if self.sign is not Sign.ANY and self.dtype.kind != "c":
             values = np.abs(values) * (-1 if self.sign is Sign.NEGATIVE else 1)
-        if np.abs(values).max(initial=0) > float(finfo(self.dtype).max):
+        # A kernel that rounds to float16 on the way needs room for a sum of a few.
+        if np.abs(values).max(initial=0) > float(finfo(self.dtype).max) / 8:
             return None
         stored: Array = np.asarray(values).astype(self.dtype)
         if self.sign is Sign.ANY:

@@ -1,6 +1,7 @@
 """An example in other lengths: around block sizes and the target's geometry, ragged, and empty."""
 
 import math
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,6 +21,7 @@ from hwabs.protocols import Target
 _SMALL = 1 << 13  # elements. While one axis varies, the others shrink to keep a case this small
 _SURE_FROM, _ODD_ONE = 7, 67  # an axis that takes both of these lengths is trusted with the longer
 _MOST_TRIED = 1 << 16  # the elements of a case that is run only to see whether it can be listed
+_PROBED = 1025  # a length whose square stands out from the rest of a small case
 _PAST_BLOCKS = sizes.sizes([], [513, 1025, 2049, 4099], [8193, 16385])
 _TOGETHER = {
     "ragged": ("quick", (5, 7, 19, 3, 11, 13)),
@@ -40,6 +42,7 @@ class Sizer:
         self.example, self.inputs = example, example.inputs
         self.axes = {name: a for name, a in example.axes.items() if example.can_resize(a)}
         self._shortest: dict[Axis, int] = {}
+        self._pairwise: list[Axis] = []  # which `cost` reads while they are being found
         self._pairwise = [axis for axis in self.axes.values() if self._meets_itself(axis)]
         self._note_fixed_dimensions()
 
@@ -104,15 +107,28 @@ class Sizer:
         return max([*costs, *(given[axis] ** 2 // 4 for axis in self._pairwise)])
 
     def _meets_itself(self, axis: Axis) -> bool:
-        """Whether it is both the queries' and the keys', whose scores are no array of the call."""
+        """Whether the op pairs its slices, as attention does, in a matrix that is no operand."""
         arrays = self.example.arrays
         inner = [p for p in axis.places if p.dimension + 1 < np.ndim(arrays.get(p.position, 0))]
         if len(inner) < 3:
-            return False
+            return self._takes_square_memory(axis)
         last = axis.take(self.inputs, np.array([axis.length(self.inputs) - 1]))
         alone = results_of(self.example.schema, last) or self.example.results
         part, whole = (np.round(widened(r[0]), 9) for r in (alone, self.example.results))
         return not np.isin(part, whole).all()
+
+    def _takes_square_memory(self, axis: Axis) -> bool:
+        """As a reference does that builds a triangle. NumPy reports its arrays to tracemalloc."""
+        lengths = self.fitted(axis, _PROBED)
+        if (elements := self.cost(lengths)) > _MOST_TRIED or tracemalloc.is_tracing():
+            return False
+        inputs = self._made(lengths)
+        tracemalloc.start()
+        try:
+            results_of(self.example.schema, inputs)
+            return tracemalloc.get_traced_memory()[1] > 4 * _PROBED**2 + 256 * elements
+        finally:
+            tracemalloc.stop()
 
     def _can_be_empty(self, axis: Axis) -> bool:
         """Whether the op only adds along it. Kernels may differ on an average of nothing."""
