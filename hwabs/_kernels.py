@@ -8,6 +8,8 @@ from typing import Any
 import attrs
 
 from hwabs._frameworks.conversion import FRAMEWORKS
+from hwabs._system import sources
+from hwabs._system.signals import holding_signals
 from hwabs.dtypes import FLOATS, as_dtype
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.text import cause_text, did_you_mean, either
@@ -164,14 +166,16 @@ def load(function: Function) -> Callable[..., Any]:
 def forget_imports() -> None:
     """A plugin's file may have been edited and registered again."""
     _import.cache_clear()
+    sources.clear_caches()
 
 
 @cache
 def _import(name: str) -> Callable[..., Any]:
-    from pkgutil import resolve_name
+    with holding_signals():
+        from pkgutil import resolve_name
 
-    try:
-        function: Callable[..., Any] = resolve_name(name)
-    except (Exception, SystemExit) as error:
-        raise PluginError(f"cannot import {name!r}: {cause_text(error)}") from error
+        try:
+            function: Callable[..., Any] = resolve_name(name)
+        except (Exception, SystemExit) as error:
+            raise PluginError(f"cannot import {name!r}: {cause_text(error)}") from error
     return function

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hwabs._system.signals import preload
 from hwabs.errors import ArgumentError
 from hwabs.text import did_you_mean
 
@@ -33,6 +34,7 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
 
 @cache
 def _bfloat16() -> np.dtype[Any]:
+    preload("ml_dtypes")
     import ml_dtypes
 
     dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
@@ -59,6 +61,7 @@ def finfo(dtype: Any) -> "np.finfo[Any]":
     dtype = as_dtype(dtype)
     if issubclass(dtype.type, np.inexact):
         return np.finfo(dtype)
+    preload("ml_dtypes")
     import ml_dtypes
 
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from hwabs._system.signals import preload
 from hwabs.errors import HwabsError
 
 __all__ = ["bytes_text", "cause_text", "did_you_mean", "plain", "seconds_text", "size_text"]
@@ -47,6 +48,7 @@ def either(words: Iterable[object]) -> str:
 
 def did_you_mean(name: str, names: Iterable[str]) -> str:
     """A sentence that gives the names nearest to a wrong one, or all of them if none is near."""
+    preload("difflib")
     from difflib import get_close_matches
 
     names = list(names)
@@ -57,6 +59,7 @@ def did_you_mean(name: str, names: Iterable[str]) -> str:
 
 def looks_misspelt(name: str, names: Iterable[str]) -> bool:
     """Whether an unknown name is too near a known one to be meant as another."""
+    preload("difflib")
     from difflib import get_close_matches
 
     return bool(get_close_matches(name, list(names), cutoff=0.8))

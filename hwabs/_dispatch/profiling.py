@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from hwabs._dispatch.routes import Route
+from hwabs._system.signals import preload
 from hwabs.targets import device_of
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ PROFILES: ContextVar[tuple["Profile", ...]] = ContextVar("hwabs.profile", defaul
 @contextmanager
 def profile() -> Iterator["Profile"]:
     """Record the calls of this thread or async task: each one's op, target, time and plan."""
+    preload("hwabs.planning._profile")
     from hwabs.planning._profile import Profile
 
     calls = Profile()

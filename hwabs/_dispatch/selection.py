@@ -11,6 +11,7 @@ from hwabs._kernels import Kernel, load
 from hwabs._plugins.table import DispatchTable, KernelEntry
 from hwabs._schema.schema import CallSpec, Schema, Specs
 from hwabs._specs import ArraySpec
+from hwabs._system.signals import preload
 from hwabs.dtypes import as_dtype, name_of, widens
 from hwabs.errors import CapacityError, HwabsError, PluginError, UnsupportedError
 from hwabs.protocols import Device, Target
@@ -113,6 +114,7 @@ def _judge_kernel(call: CallSpec, target: Target, entry: KernelEntry) -> Verdict
 
 
 def make_plan(call: CallSpec, target: Target, entry: KernelEntry, specs: Specs) -> "Plan":
+    preload("hwabs.planning")
     from hwabs.planning import Plan
 
     assert entry.kernel.plan is not None

@@ -15,6 +15,7 @@ from hwabs._plugins.config import Config, load_config
 from hwabs._plugins.plugin import Plugin, Standing
 from hwabs._plugins.table import DispatchTable
 from hwabs._system.forking import no_fork
+from hwabs._system.signals import holding_signals
 from hwabs.errors import ArgumentError, ConfigError, PluginError, UnknownNameError
 from hwabs.targets import canonical
 from hwabs.text import did_you_mean, plain
@@ -30,7 +31,7 @@ class Registry:
 
     def reset(self, config: Config | None = None) -> None:
         """Forget everything. The next use loads anew, with `config` or the environment's."""
-        with no_fork, self.lock:
+        with no_fork, self.lock, holding_signals():
             self.config = config
             self.plugins: list[Plugin] = []
             self.sources: dict[str, object] = {}  # what each registered plugin was made from
@@ -63,7 +64,7 @@ class Registry:
 
     def _load(self) -> DispatchTable:
         """Load what has not been loaded. A plugin that calls hwabs meanwhile re-enters here."""
-        with no_fork, self.lock:
+        with no_fork, self.lock, holding_signals():
             from hwabs._plugins.discovery import discover
 
             if self._table is not None:
@@ -121,7 +122,7 @@ class Registry:
         forget_imports()
 
     def register(self, name: str, origin: str, source: object, find: Callable[[], object]) -> None:
-        with no_fork, self.lock:
+        with no_fork, self.lock, holding_signals():
             self.unchecked_table()
             plugin = self._open(Plugin(name, origin, Standing.REGISTERED), find)
             table = self._build([*self.plugins, plugin])
@@ -133,12 +134,12 @@ class Registry:
             self.add(plugin)
 
     def add(self, plugin: Plugin) -> None:
-        with no_fork, self.lock:
+        with no_fork, self.lock, holding_signals():
             self.plugins = [*self.plugins, plugin]
             self._changed()
 
     def unregister(self, name: str) -> None:
-        with no_fork, self.lock:
+        with no_fork, self.lock, holding_signals():
             self.unchecked_table()
             removable = [plugin for plugin in self.plugins if plugin.name != "core"]
             named = [plugin for plugin in removable if plugin.name == name]
@@ -165,7 +166,8 @@ def register(plugin: object, name: str | None = None) -> str:
     `plugin` is a module or object with hooks, a module's name, or a Python file's path.
     A faulty one raises `PluginError` and leaves nothing behind.
     """
-    from hwabs._plugins.discovery import default_name, import_source, is_path
+    with no_fork, holding_signals():
+        from hwabs._plugins.discovery import default_name, import_source, is_path
 
     if isinstance(plugin, os.PathLike) or (isinstance(plugin, str) and is_path(plugin)):
         plugin = origin = str(Path(plugin).resolve())

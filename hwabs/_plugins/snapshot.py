@@ -12,6 +12,7 @@ from hwabs._plugins.config import Config
 from hwabs._plugins.plugin import Plugin, Standing
 from hwabs._plugins.registry import REGISTRY, register
 from hwabs._system.forking import no_fork
+from hwabs._system.signals import holding_signals
 from hwabs.errors import PluginError
 from hwabs.text import cause_text
 
@@ -47,7 +48,7 @@ class Snapshot:
 
 def snapshot() -> Snapshot:
     """This process's plugins and settings, for another process to `restore`."""
-    with no_fork, REGISTRY.lock:
+    with no_fork, REGISTRY.lock, holding_signals():
         table = REGISTRY.table()
         registered = {name: _pack(source) for name, source in REGISTRY.sources.items()}
         found = (p.name for p in table.plugins if p.standing is not Standing.REGISTERED)

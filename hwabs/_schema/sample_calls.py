@@ -13,6 +13,7 @@ from hwabs._schema.declaration import Declaration
 from hwabs._schema.members import own_member
 from hwabs._schema.schema import CallSpec, Schema
 from hwabs._specs import ArraySpec
+from hwabs._system.signals import preload
 from hwabs.dtypes import as_dtype, is_float
 from hwabs.errors import ArgumentError
 from hwabs.protocols import Array
@@ -27,6 +28,8 @@ def _declaration(schema: Schema) -> Declaration:
     """The op's own, or what its first case suggests. It is empty if there is no such case."""
     if schema.declaration:
         return schema.declaration
+    preload("hwabs._schema.authored")
+    preload("hwabs._schema.inference")
     from hwabs._schema.authored import first_example
     from hwabs._schema.inference import declaration_for
 

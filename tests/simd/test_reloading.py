@@ -1,5 +1,6 @@
 """A plugin's kernel is edited, and the plugin is registered again."""
 
+import importlib
 import os
 import sys
 import textwrap
@@ -92,6 +93,22 @@ def test_the_same_process_runs_each_edit(folder, by_path):
     edit(folder / "acme_constants/units.py", "1", "4")
     assert result() == 324
     assert sys.modules["acme_log"] is log  # it uses nothing that was edited
+
+
+@pytest.mark.usefixtures("fresh_registry")
+def test_a_plugin_given_as_an_object_runs_the_modules_that_its_user_reloads(folder):
+    def result():
+        name = hwabs.register(importlib.import_module("acme_plugin"))
+        importlib.reload(importlib.import_module("acme_launches"))
+        value = hwabs.segsum(np.ones(1, "float32"), target="acme").item()
+        hwabs.unregister(name)
+        return value
+
+    assert result() == 111
+    kernels = folder / "acme_kernels.py"
+    kernels.write_text(kernels.read_text().replace("10", "5000"))
+    importlib.reload(sys.modules["acme_kernels"])
+    assert result() == 5101
 
 
 def test_the_next_process_runs_the_edit_and_so_does_one_that_loaded_the_old_code(folder):

@@ -20,9 +20,8 @@ except hwabs.UnsupportedError as error:
 """
 
 
-def test_one_module_imports_numbas_compiler():
-    # Numba documents its types for extensions to use.
-    imports = r"(?m)^\s*(from|import) numba(?!\.core import types$)"
+def test_one_module_imports_numba():
+    imports = r"(?m)^\s*(from|import) numba"
     files = Path(hwabs.__file__).parent.rglob("*.py")
     importers = [file.name for file in files if re.search(imports, file.read_text("utf-8"))]
     assert importers == ["numba_api.py"]

@@ -76,11 +76,9 @@ print(count > 20, works_in_a_thread_and_its_child(lambda: norm(next(rows))))
     assert run(code) == "True True"
 
 
-def test_the_first_call_with_nothing_compiled(tmp_path):
+def test_the_first_call_with_nothing_imported_or_compiled(tmp_path):
     code = """
 import hwabs
-import hwabs_xla_cpu.launches
-hwabs.list_targets()
 call = lambda: hwabs.layer_norm([1.0, 3.0], eps=0)
 # Each try gets further than the last, since what has been imported or lowered is kept.
 count = sum(interrupted(call, random.randrange(min(2**n, 8000))) for n in range(24))
@@ -88,6 +86,29 @@ import numpy
 print(count > 10, call(), works_in_a_thread_and_its_child(lambda: norm(20_000)))
 """
     assert run(code, HWABS_CACHE_DIR=tmp_path) == "True [-1.  1.] True"
+
+
+def test_no_call_imports_anything_while_signals_can_interrupt_it():
+    code = """
+import contextlib, numpy, hwabs
+from hwabs._system import signals
+class Watch:
+    def find_spec(self, name, *others):
+        if not (signals._state.hold or any(map(name.startswith, unheld))):
+            unheld.append(name)
+unheld, x = [], numpy.ones((2, 20), "float32")
+sys.meta_path.insert(0, Watch())
+for target in ("cpu", "reference", "ipu_mk2", "ascend_910b1"):
+    hwabs.layer_norm(x, target=target)
+    hwabs.explain("layer_norm", x, target=target)
+    with hwabs.profile():
+        hwabs.layer_norm(x.tolist() if target == "cpu" else x, target=target)
+hwabs.plan("layer_norm", hwabs.ArraySpec((2, 20), "bfloat16"), target="ascend_950")
+with contextlib.suppress(hwabs.UnknownNameError):
+    hwabs.get_target("cpv")
+print(unheld)
+"""
+    assert run(code) == "[]"
 
 
 def test_a_compilation_stops_at_its_next_step():

@@ -6,11 +6,10 @@ The values are those of rows.py, bit for bit. The width is compiled in, as the l
 
 from typing import Any
 
-from numba.core import types
-
 from hwabs.simd._norms.rows import affine, moments_from_sums, split_mean
 from hwabs.simd._toolchain.compiler import function
 from hwabs.simd._toolchain.machine import LANES
+from hwabs.simd._toolchain.numba_api import types
 from hwabs.simd._toolchain.values import I64, Code, Pointer, Value, Vector, primitive
 from hwabs.simd._vectors.arithmetic import count, full
 from hwabs.simd._vectors.memory import load, stack, store

@@ -8,13 +8,10 @@ from typing import Any
 from llvmlite import ir
 
 from hwabs.errors import ArgumentError, HwabsError
-from hwabs.simd._toolchain import numba_api  # first, so that it reports a missing Numba
-
-# isort: split
 from hwabs.simd._norms import narrow
 from hwabs.simd._pool import atomics
 from hwabs.simd._pool.jobs import BYTES_PER_THREAD, emit_job, external
-from hwabs.simd._toolchain import compiler, numpy_abi
+from hwabs.simd._toolchain import compiler, numba_api, numpy_abi
 from hwabs.simd._toolchain.arguments import Fixed, Kind, Layout, Strided, element_bytes
 from hwabs.simd._toolchain.numba_api import cgutils, types
 from hwabs.simd._toolchain.symbols import ARRAY_TYPE_SYMBOL, ENTRY_SYMBOL
