@@ -26,7 +26,7 @@ _public, __dir__, __all__ = lazy_loader.attach(
         "_pool.threads": ["get_num_threads", "set_num_threads", "usable_cores"],
         "_toolchain.arguments": ["Fixed", "Layout", "Strided"],
         "_toolchain.compiler": ["function"],
-        "_toolchain.loader": ["Native", "callback", "native"],
+        "_loading.loader": ["Native", "callback", "native"],
         "_toolchain.machine": ["LANES"],
         "_toolchain.values": ["Pointer", "Vector"],
         "_vectors.arithmetic": [

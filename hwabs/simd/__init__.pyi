@@ -1,5 +1,8 @@
 # The public names, for type checkers. `__init__.py` imports each on first use.
 
+from ._loading.loader import Native as Native
+from ._loading.loader import callback as callback
+from ._loading.loader import native as native
 from ._norms.narrow import narrow_moments as narrow_moments
 from ._norms.narrow import normalize_narrow as normalize_narrow
 from ._norms.rows import group_moments as group_moments
@@ -16,9 +19,6 @@ from ._toolchain.arguments import Fixed as Fixed
 from ._toolchain.arguments import Layout as Layout
 from ._toolchain.arguments import Strided as Strided
 from ._toolchain.compiler import function as function
-from ._toolchain.loader import Native as Native
-from ._toolchain.loader import callback as callback
-from ._toolchain.loader import native as native
 from ._toolchain.machine import LANES as LANES
 from ._toolchain.values import Pointer as Pointer
 from ._toolchain.values import Vector as Vector

@@ -97,7 +97,7 @@ def test_every_public_name_loads():
 
 def test_the_whole_toolkit_is_defined_before_anything_compiles():
     code = """
-import sys, hwabs.simd._toolchain.entries, hwabs.simd._toolchain.loader
+import sys, hwabs.simd._loading.entries, hwabs.simd._loading.loader
 before = set(sys.modules)
 from hwabs.simd import *
 print(sorted(set(sys.modules) - before))

@@ -113,9 +113,10 @@ print(unheld)
 
 def test_a_compilation_stops_at_its_next_step():
     code = """
-import hwabs.simd._toolchain.entries
+import hwabs.simd._loading.entries
 from hwabs import simd
-from hwabs.simd._toolchain import compiler, linker
+from hwabs.simd._loading import linker
+from hwabs.simd._toolchain import compiler
 from tests.simd import samples
 samples.native("visit", "int64")
 lowered = len(compiler._lowered)

@@ -1,1 +1,1 @@
-"""From a Python function to machine code in this process, by way of Numba and a disk cache."""
+"""What compiles a Python function to machine code: Numba, LLVM and a disk cache."""

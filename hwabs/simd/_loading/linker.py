@@ -89,7 +89,7 @@ def _object_code(form: str, source: Source, details: tuple[Any, ...]) -> bytes:
 
 def _build(form: str, source: Source, details: tuple[Any, ...]) -> "Built":
     deliver_signals()
-    from hwabs.simd._toolchain import entries
+    from hwabs.simd._loading import entries
 
     deliver_signals()
     return entries.build(form, _resolve(source), details)

@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from hwabs._system import sources
-from hwabs.simd._toolchain import linker
+from hwabs.simd._loading import linker
+from hwabs.simd._loading.linker import Source
 from hwabs.simd._toolchain.arguments import Fixed, Kind, as_kind
-from hwabs.simd._toolchain.linker import Source
 
 _METH_FASTCALL = 0x80
 

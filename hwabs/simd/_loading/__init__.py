@@ -1,0 +1,1 @@
+"""Giving a kernel an entry point, and loading its machine code into this process."""
