@@ -5,12 +5,12 @@ from typing import Any
 
 from numpy import ndarray
 
+from hwabs._dispatch.allocation import allocator
 from hwabs._dispatch.host import Operands
 from hwabs._dispatch.outs import check_distinct, is_fillable
 from hwabs._dispatch.placements import are_overlapping, is_contiguous
 from hwabs._dispatch.routes import Route
 from hwabs._specs import ArraySpec
-from hwabs._system.allocation import allocator
 from hwabs.protocols import Device, Placement
 
 Placements = Sequence[Placement | None]

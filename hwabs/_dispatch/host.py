@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from hwabs._dispatch.allocation import allocator
 from hwabs._dispatch.outs import check_distinct, is_fillable
 from hwabs._dispatch.routes import Route
-from hwabs._system.allocation import allocator
 from hwabs.protocols import Array
 
 Operands = tuple[Any, ...]  # the op's arrays, then those of `out` if it was given

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from hwabs._dispatch.allocation import check_fits_machine
 from hwabs._dispatch.current_target import TargetLike, current
 from hwabs._dispatch.device import run_on_device
 from hwabs._dispatch.host import Operands, host_runner
@@ -13,7 +14,6 @@ from hwabs._dispatch.routes import Route
 from hwabs._dispatch.selection import choose, refusal
 from hwabs._plugins.registry import REGISTRY
 from hwabs._schema.schema import specs_of
-from hwabs._system.allocation import check_fits_machine
 from hwabs._system.forking import no_fork
 from hwabs.protocols import Device
 from hwabs.targets import device_of

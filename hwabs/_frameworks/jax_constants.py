@@ -5,8 +5,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from hwabs._dispatch.allocation import allocator
 from hwabs._specs import ArraySpec
-from hwabs._system.allocation import allocator
 from hwabs.protocols import Array
 
 _CHUNK = 1 << 16  # elements compared at a time, so that comparing needs little memory

@@ -5,7 +5,8 @@ import threadpoolctl
 
 import hwabs
 from hwabs import simd
-from hwabs._system import allocation, resources
+from hwabs._dispatch import allocation
+from hwabs._system import resources
 from tests.simd.samples import run_python
 
 GIB = 1 << 30

@@ -6,12 +6,12 @@ import click
 import numpy as np
 
 import hwabs
+from hwabs._dispatch.allocation import check_fits_machine
 from hwabs._dispatch.selection import refusal
 from hwabs._plugins.registry import REGISTRY
 from hwabs._schema.authored import cases_of, inputs_of
 from hwabs._schema.sample_calls import random_arrays
 from hwabs._schema.schema import Schema
-from hwabs._system.allocation import check_fits_machine
 from hwabs.bench import Timing, race, seconds_text
 from hwabs.bench._calls import contestant, too_long
 from hwabs.cli import options

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hwabs import ArraySpec
-from hwabs._system import allocation
+from hwabs._dispatch import allocation
 
 MIB = 1 << 20
 
