@@ -92,3 +92,12 @@ def test_what_is_not_varied_is_noted():
         "axes stays at (0,).",
         "extra is always omitted.",
     )
+
+
+def test_a_resized_mask_hides_no_whole_row():
+    def reference(x, mask):
+        return (x * mask) / mask.sum(-1, keepdims=True)
+
+    cases = made(catalogue(reference, X, X > -0.3))
+    assert {"plain-width-1", "plain-rows-65537"} <= cases.keys()
+    assert all(cases.values())

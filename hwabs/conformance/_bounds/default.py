@@ -7,7 +7,6 @@ import numpy as np
 
 from hwabs._schema.inputs import Arrays
 from hwabs._schema.precision import Precision
-from hwabs._schema.reference import run_reference
 from hwabs._schema.schema import CallSpec
 from hwabs.conformance._bounds.arithmetic import sources_of_error
 from hwabs.conformance._bounds.bounded import magnitude
@@ -28,7 +27,7 @@ def default_bounds(
     try:
         errors = [traced_errors(op, arrays, call.attributes, values, by) for by in sources()]
     except Exception:  # the reference ran on plain arrays, so the tracing is the cause
-        probe = Probe(partial(run_reference, op, **call.attributes), arrays, values)
+        probe = Probe(op, call.attributes, arrays, values)
         errors = [probe.errors(by) for by in sources()]
     bounds = []
     for spec, value, parts in zip(call.outputs, values, zip(*errors, strict=True), strict=True):

@@ -1,14 +1,15 @@
 """Estimating the error of a reference that cannot be traced, by running it on other inputs."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from hwabs._schema.inputs import Arrays
+from hwabs._schema.reference import as_tuple, widened
 from hwabs.conformance._bounds.arithmetic import Arithmetic
 from hwabs.conformance._bounds.bounded import magnitude
 from hwabs.dtypes import is_inexact
@@ -16,17 +17,16 @@ from hwabs.protocols import Array
 
 _STEPS = 16  # of arithmetic, besides those of sums
 _HALF_ROUNDINGS = 2
-_FLOAT64_UNIT = 2.0**-53
+_FLOAT32_UNIT, _FLOAT64_UNIT = 2.0**-24, 2.0**-53
 _LARGEST_NUDGE = 2.0**-7  # past which a result no longer moves in proportion
-
-Change = Callable[[int, Array], Any]  # from an array's position and its values to other values
 
 
 class Probe:
     def __init__(
-        self, run: Callable[..., Sequence[Array]], arrays: Arrays, values: Sequence[Array]
+        self, op: Any, attributes: Mapping[str, Any], arrays: Arrays, values: Sequence[Array]
     ) -> None:
-        self.run, self.arrays = run, arrays
+        self.reference, self.arrays = partial(op.reference, **attributes), arrays
+        self.has_integer_results = not all(is_inexact(value.dtype) for value in values)
         self.values = [value if value.dtype.kind == "c" else value * 1.0 for value in values]
         given = {at: array for at, array in enumerate(arrays) if array is not None and array.size}
         self.floats = {at: array for at, array in given.items() if is_inexact(array.dtype)}
@@ -74,6 +74,7 @@ class Probe:
                     changed = np.count_nonzero(results[at] != value) if results else value.size
                     reached[at] = max(reached[at], changed / max(value.size, 1))
             counts = [max(n, share * array.size) for n, share in zip(counts, reached, strict=True)]
+        counts = [n + 2 * self._positions(at) if n < _STEPS else n for at, n in enumerate(counts)]
         # Indices can bring any number of terms together, unless each has a result of its own.
         return [
             max([n, *(ids.size for ids in self.integers if ids.shape != value.shape[: ids.ndim])])
@@ -94,31 +95,52 @@ class Probe:
         for position, array in self.floats.items():
             yield {position: array * (1 + nudge)}
         yield {at: a * (1 + nudge * _halves(a.shape)) for at, a in self.floats.items()}
+        # Computed values may tie where the inputs are only small, as a softmax's do.
+        least = float(self.has_integer_results)
         for _ in range(3):
-            noise = {at: nudge * self._noise(a) for at, a in self.floats.items()}
+            noise = {at: nudge * self._noise(a) * (abs(a) + least) for at, a in self.floats.items()}
             for sign in (1, -1):  # of two tied values, each comes out ahead once
-                # The least amount that is added parts zeros too.
-                yield {at: a + sign * noise[at] * (a + 1e-300) for at, a in self.floats.items()}
+                yield {at: array + sign * noise[at] for at, array in self.floats.items()}
 
     def _floors(self, unit: float) -> Iterator[Array]:
         """The error of a cancellation inside the reference, which no input's change reveals."""
         noise = {at: 2.0**-34 * self._noise(a) for at, a in self.floats.items()}
         above, below = (
             self._with({at: a * (1 + sign * noise[at]) for at, a in self.floats.items()})
+            or self.values
             for sign in (1, -1)
         )
-        mirrored = self._largest(iter([{at: -array for at, array in self.floats.items()}]))
+        negated = {at: -array for at, array in self.floats.items()}
+        mirrored = self._largest(iter([negated, dict(list(negated.items())[:1])]))
+        narrow = self._largest(iter([{at: _in_float32(a) for at, a in self.floats.items()}]))
         for at, (value, terms) in enumerate(zip(self.values, self.terms, strict=True)):
             # Where a function is flat, as gelu is far below 0, it is often taken from a sum with 1.
-            floor = unit * _STEPS * np.minimum(mirrored[at], self._scale)
-            if above and below:
-                # The second difference over so short a step is the reference's own rounding.
-                own = magnitude(above[at] + below[at] - 2 * value) * unit / _FLOAT64_UNIT
-                floor = floor + 4 * self._pooled(own, terms)
-                is_constant = (above[at] == value) & (below[at] == value)
-                # A result that is 0 whatever the inputs may still be a difference of large terms.
-                floor = floor + is_constant * (value == 0) * (unit * 2**10 * self._scale)
-            yield floor
+            flat = _STEPS * np.minimum(mirrored[at], self._scale)
+            # The second difference over so short a step is the reference's own rounding.
+            own = magnitude(above[at] + below[at] - 2 * value) / _FLOAT64_UNIT
+            own = np.maximum(own, narrow[at] / _FLOAT32_UNIT)
+            # A result that is 0 whatever the inputs may still be a difference of large terms.
+            is_void = magnitude(value) + magnitude(above[at] - value) * 2**10 < 2**-36 * self._scale
+            yield unit * (flat + 4 * self._pooled(own, terms) + is_void * 2**10 * self._scale)
+
+    def _positions(self, at: int) -> int:
+        """The length of an axis whose positions a result seems to depend on, or else 0.
+
+        A kernel works out functions of a position, such as a rotary angle, with a growing error.
+        """
+        value = self.values[at]
+        length = max(value.shape, default=0)
+        if length <= _STEPS:
+            return 0
+        axis = value.shape.index(length) - value.ndim
+        along = {
+            n: a
+            for n, a in self.floats.items()
+            if a.shape[axis:][:1] == (length,) and a.ndim >= -axis
+        }
+        flipped = self._with({n: np.flip(array, axis) for n, array in along.items()})
+        is_alike = flipped and np.allclose(np.flip(flipped[at], axis), value, equal_nan=True)
+        return 0 if is_alike else length
 
     def _pooled(self, moves: Array, terms: float) -> Array:
         """A few random tries can all fall short at one element, so its row's mean is the least."""
@@ -150,7 +172,8 @@ class Probe:
         """The results with some arrays replaced, or None if the reference refuses those."""
         with suppress(Exception):
             arrays = (changed.get(at, array) for at, array in enumerate(self.arrays))
-            results = self.run(*(None if a is None else np.asarray(a) for a in arrays))
+            given = (None if array is None else np.array(array) for array in arrays)
+            results = [widened(np.asarray(result)) for result in as_tuple(self.reference(*given))]
             if [result.shape for result in results] == [value.shape for value in self.values]:
                 return [r if r.dtype.kind == "c" else r * 1.0 for r in results]
         return None
@@ -158,6 +181,10 @@ class Probe:
     def _noise(self, array: Array) -> Any:
         noise = self.rng.standard_normal(array.shape, np.float32).astype(float)
         return noise + 1j * self.rng.normal(size=array.shape) if array.dtype.kind == "c" else noise
+
+
+def _in_float32(array: Array) -> Array:
+    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
 
 
 def _halves(shape: tuple[int, ...]) -> Any:

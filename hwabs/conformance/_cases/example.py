@@ -46,6 +46,9 @@ class Example:
             ids: Any = inputs.arrays[at]
             order = rng.permutation(self.indices[at].length(inputs))
             drawn[at] = np.resize(order, ids.shape).astype(ids.dtype)
+        for at, before in self.arrays.items():
+            if at not in drawn and before.ndim and (after := inputs.arrays[at]) is not None:
+                drawn[at] = _with_no_hidden_row(before, after)
         return self.consistent(inputs.replacing(drawn))
 
     def consistent(self, inputs: Inputs) -> Inputs:
@@ -146,6 +149,23 @@ class Variant(NamedTuple):
     suits: Callable[[Example, Inputs], bool] = Example.is_fair
     conjectured: bool = False
     is_sure: bool = False  # others like it suit the op, so it need not be tried before it runs
+
+
+def _with_no_hidden_row(before: Array, after: Array) -> Array:
+    """A resized mask that hides no whole row, unless the example's mask did."""
+    if not (before.size and after.size and (before.dtype == bool or is_float(before.dtype))):
+        return after
+    # A bool mask may hide with either value, and most likely does with the rarer.
+    is_true_shown = before.dtype == bool and 2 * np.count_nonzero(before) >= before.size
+    pair: Any = (not is_true_shown, is_true_shown) if before.dtype == bool else (-np.inf, 0)
+    hidden, shown = pair
+    if (before == hidden).all(-1).any():
+        hidden, shown = shown, hidden
+        if before.dtype != bool or (before == hidden).all(-1).any():
+            return after
+    mended = after.copy()
+    mended[..., 0] = np.where((after == hidden).all(-1), shown, after[..., 0])
+    return mended
 
 
 def _is_defined(result: Array, usual: Array, dtype: np.dtype[Any]) -> bool:
