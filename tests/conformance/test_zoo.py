@@ -74,10 +74,9 @@ def test_the_usual_check_sees_only_gross_faults(fresh_registry):
     assert score.allclose_verdicts(names, seed=0) == {"all_zeros"}
 
 
-@pytest.mark.parametrize("op", OPS)
+# JAX compiles for each of a hundred shapes, so its reference and kernels are left to the score.
+@pytest.mark.parametrize("op", [op for op in OPS if op != "zoo_running_total"])
 def test_a_plugin_ops_bugs_are_caught_and_its_honest_kernels_pass(fresh_registry, op):
-    if getattr(OPS[op], "framework_reference", [None])[0] == "jax":
-        pytest.skip("JAX compiles for each of a hundred shapes; test_default_bound.py has a few")
     hwabs.register("tests.zoo")
     names = [name for name in direct.kernels_of(op) if not name.startswith("jax_")]
     dtypes = ["float32", "float64" if op == "zoo_scaled_sum" else "float16"]
