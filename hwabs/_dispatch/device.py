@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from hwabs._dispatch.allocation import allocator
+from hwabs._allocation import allocator
 from hwabs._dispatch.host import Operands
 from hwabs._dispatch.outs import check_distinct, is_fillable
 from hwabs._dispatch.placements import are_overlapping, is_contiguous

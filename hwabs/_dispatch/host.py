@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hwabs._dispatch.allocation import allocator
+from hwabs._allocation import allocator
 from hwabs._dispatch.outs import check_distinct, is_fillable
 from hwabs._dispatch.routes import Route
 from hwabs.protocols import Array

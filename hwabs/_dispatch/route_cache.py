@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hwabs._dispatch.allocation import check_fits_machine
+from hwabs._allocation import check_fits_machine
 from hwabs._dispatch.current_target import TargetLike, current
 from hwabs._dispatch.device import run_on_device
 from hwabs._dispatch.host import Operands, host_runner

@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from hwabs._dispatch.allocation import allocator
+from hwabs._allocation import allocator
 from hwabs._specs import ArraySpec
 from hwabs.protocols import Array
 

@@ -190,7 +190,7 @@ def test_a_function_refuses_a_case_by_raising_not_implemented():
         (
             (product,),
             {"reference": product, "example": (X, X)},
-            "on the example in float64, raised",
+            "in float64 with arrays='numpy', raised",
         ),
         ((product,), {"reference": product, "example": (1, 2)}, "at least one array"),
     ],
@@ -207,3 +207,33 @@ def test_a_kernel_may_be_a_plain_function():
     with pytest.raises(hwabs.UnsupportedError, match="does not take scale"):
         hwabs.layer_norm(X, X[0], target="acme")
     assert acme.quick().ok
+
+
+def test_torchs_own_functions_may_refuse_what_they_never_promised():
+    torch = pytest.importorskip("torch")
+    functional, options = torch.nn.functional, {"arrays": "torch", "in_process": True}
+
+    def norm(x, scale, bias, *, eps):
+        return functional.layer_norm(x, x.shape[-1:], scale, bias, eps)
+
+    def grouped(x, groups):
+        rows = x.reshape(len(x), groups, -1)
+        return functional.layer_norm(rows, rows.shape[-1:]).reshape(x.shape)
+
+    report = quick(
+        norm, "layer_norm", dtypes="float64", cases="*weights*", level="standard", **options
+    )
+    assert report.ok, report
+    assert "float32-weights" in cases(report, "declined")
+    example = torch.randn(3, 8, 10, generator=torch.manual_seed(0)), 4
+    report = quick(
+        lambda x, groups: functional.group_norm(x, groups),
+        reference=grouped,
+        example=example,
+        **options,
+    )
+    assert report.ok, report
+
+
+def test_a_ufunc_is_a_function():
+    assert quick(np.matmul, reference=np.matmul, example=(X, W), in_process=True).ok

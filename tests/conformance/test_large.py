@@ -12,9 +12,11 @@ from tests.conformance import acme
 pytestmark = pytest.mark.usefixtures("fresh_registry")
 
 
-def large(run, op, **options):
+def large(run, op, in_process=False, **options):
     acme.register(run=run, op=op, **options)
-    report = hwabs.conform("acme", cases=["*-past-2pow3?", "rows-past-2pow23"], jobs=1)
+    report = hwabs.conform(
+        "acme", cases=["*-past-2pow3?", "rows-past-2pow23"], jobs=1, in_process=in_process
+    )
     return {result.case: result for result in report.results if result.is_large}
 
 
@@ -63,11 +65,12 @@ def test_values_past_31_bits_that_are_pooled_from_the_wrong_place():
     assert large(run, "pooling")["elements-past-2pow31"].status == "failed"
 
 
-def test_a_kernel_that_converts_the_whole_table_is_passed_over():
+@pytest.mark.parametrize("in_process", [False, True])
+def test_a_kernel_that_converts_the_whole_table_is_passed_over(in_process):
     def run(target, table, ids, *, out):
         look_up("int64")(target, table.astype("float64"), ids, out=out)
 
-    result = large(run, "sparse_embedding")["indices-past-2pow32"]
+    result = large(run, "sparse_embedding", in_process=in_process)["indices-past-2pow32"]
     assert result.status == "skipped"
 
 

@@ -226,7 +226,7 @@ def test_a_librarys_own_c_handler_is_kept(handled, tmp_path):
 def test_ctrl_c_while_a_large_result_is_freed_is_not_lost():
     code = """
 import hwabs, time
-from hwabs._dispatch import allocation
+from hwabs import _allocation as allocation
 class Interrupting(allocation.deque):
     def append(self, mapping):
         signal.raise_signal(signal.SIGINT)

@@ -4,8 +4,8 @@ import pytest
 import threadpoolctl
 
 import hwabs
+from hwabs import _allocation as allocation
 from hwabs import simd
-from hwabs._dispatch import allocation
 from hwabs._system import resources
 from tests.simd.samples import run_python
 

@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 import hwabs
-from hwabs._dispatch.allocation import check_fits_machine
+from hwabs._allocation import check_fits_machine
 from hwabs._dispatch.selection import refusal
 from hwabs._plugins.registry import REGISTRY
 from hwabs._schema.authored import cases_of, inputs_of

@@ -21,6 +21,7 @@ from hwabs._schema.inference import axes_of
 from hwabs._schema.inputs import Arrays, Inputs, is_valid, reference_arguments
 from hwabs._schema.reference import run_reference
 from hwabs._schema.schema import Schema, specs_of
+from hwabs.errors import ArgumentError
 from hwabs.protocols import Array
 
 _PAST_SIGNED, _PAST_UNSIGNED = 2**31 + 2**16, 2**32 + 2**16  # elements
@@ -47,7 +48,10 @@ def large_cases(
     schema: Schema, example: Inputs, kernels: Sequence[Kernel], seed: int
 ) -> dict[str, LargeCase]:
     example = evolve(example, fresh=None)
-    return dict(_Enlarger(schema, example, seed).cases(kernels))
+    found: dict[str, LargeCase] = {}
+    with suppress(ArgumentError):  # the op refuses a size on the way, so those so far must do
+        found.update(_Enlarger(schema, example, seed).cases(kernels))
+    return found
 
 
 def untouched(shape: Sequence[int], dtype: np.dtype[np.generic]) -> Array:

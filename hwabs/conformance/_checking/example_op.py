@@ -66,7 +66,8 @@ class ExampleOp:
             found = [run_reference(self, *e.arrays, **e.attrs) for e in self._examples]
         except Exception as error:
             raise ArgumentError(
-                f"the reference, on the example in float64, raised {cause_text(error)}"
+                f"the reference, on the example in float64 with arrays={framework!r}, "
+                f"raised {cause_text(error)}"
             ) from error
         self._result_dtypes = [result.dtype for result in found[0]]
         self._shapes = ResultShapes(self, self._examples[0])
@@ -101,6 +102,19 @@ class ExampleOp:
             ]
             yield "example" if number == 1 else f"example{number}", arrays, example.attrs
 
+    def is_doubtful(self, inputs: Inputs) -> bool:
+        """Whether a count, such as that of groups, divides an axis in the example and not here."""
+        example = self._examples[0]
+        counts = {
+            n: count for n, count in example.attrs.items() if type(count) is int and count > 1
+        }
+        return any(
+            before % count == 0 and now % max(inputs.attrs.get(name, count), 1) > 0
+            for old, new in zip(example.arrays, inputs.arrays, strict=True)
+            for before, now in zip(np.shape(old), np.shape(new), strict=False)  # type: ignore[arg-type]
+            for name, count in counts.items()
+        )
+
     def run(self, *arrays: Array, **attributes: Any) -> tuple[Array, ...]:
         """The function under test. It may give a wider float, or another type of integer."""
         results = self._call(self._function, arrays, attributes)
@@ -123,7 +137,8 @@ def _arguments(
         given = dict(example)
     else:
         given = dict(enumerate(example if isinstance(example, tuple | list) else [example]))
-    count, own = sum(isinstance(key, int) for key in given), _parameters(function)
+    count = sum(isinstance(key, int) for key in given)
+    own = {} if isinstance(function, np.ufunc) else _parameters(function)  # its options are NumPy's
     for parameter in list(_parameters(reference).values())[count:]:
         is_plain = isinstance(parameter.default, bool | int | float | str)
         if is_plain and parameter.name in list(own)[count:]:

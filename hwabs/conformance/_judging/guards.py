@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from hwabs.conformance._reports.results import Fault
+from hwabs.errors import PluginError
 from hwabs.text import cause_text
 
 PACKAGE = Path(__file__).parents[2]
@@ -44,7 +47,8 @@ def fault_from(error: BaseException, kind: str, subject: str) -> Fault:
     lines = traceback.format_list(foreign)
     if (between := len(lines) - _FIRST_FRAMES - _LAST_FRAMES) > 1:
         lines[_FIRST_FRAMES:-_LAST_FRAMES] = [f"  ... {between} more frames\n"]
-    message = f"{subject} raised {cause_text(error)}"
+    is_ours = kind == "exception" and isinstance(error, PluginError) and not foreign
+    message = str(error) if is_ours else f"{subject} raised {cause_text(error)}"
     if is_refusal := kind == "exception" and isinstance(error, NotImplementedError):
         message = (
             f"{subject} raised {type(error).__name__}: {str(error).rstrip('.')}{HOW_TO_REFUSE}"
@@ -56,7 +60,7 @@ def fault_from(error: BaseException, kind: str, subject: str) -> Fault:
 def kernel_call(timeout: float) -> Iterator[None]:
     """Raises `Failed` for whatever the kernel raises, `sys.exit` included."""
     try:
-        with watchdog(timeout):
+        with watchdog(timeout), np.errstate(all="ignore"):  # the cases hold NaN on purpose
             yield
     except BaseException as error:
         if not is_worker() and isinstance(error, KeyboardInterrupt | BdbQuit):

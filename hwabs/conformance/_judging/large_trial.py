@@ -17,11 +17,12 @@ from hwabs._dispatch.introspection import explain
 from hwabs._schema.inputs import Arrays
 from hwabs._schema.schema import Schema, specs_of
 from hwabs.conformance._cases.large import LargeCase
-from hwabs.conformance._judging.guards import Failed, is_worker, kernel_call
+from hwabs.conformance._judging.guards import Failed, kernel_call
 from hwabs.conformance._judging.judge import judge, worst_index
 from hwabs.conformance._judging.oracle import Expectation, expect
 from hwabs.conformance._judging.staging import POISONS, bits, is_poison
 from hwabs.conformance._reports.results import Element, Fault, Outcome
+from hwabs.errors import ArgumentError
 from hwabs.protocols import Array, Target
 
 _TRIAL_SHARES = (2.0**-14, 2.0**-7)
@@ -43,6 +44,8 @@ def run_large(
         arrays, rows = case.arrays(1)
         if isinstance(results := run(arrays), str):
             return Outcome("declined", results)
+    except ArgumentError as error:
+        return Outcome("skipped", str(error))
     except MemoryError:
         return Outcome("skipped", "this machine does not have the address space for it")
     except Failed as failed:
@@ -93,12 +96,11 @@ def _too_slow(case: LargeCase, run: Callable[[Arrays], object], limit: float) ->
 def _allocations_limited() -> Iterator[None]:
     """A kernel that converts a whole array gets an error, and not all of the machine's memory."""
     before = resource.getrlimit(resource.RLIMIT_DATA)
-    if is_worker():
-        now = getattr(psutil.Process().memory_info(), "data", 0)
-        limits = (now + _MOST_ALLOCATED, *before)
-        if now:
-            soft = min(limit for limit in limits if limit != resource.RLIM_INFINITY)
-            resource.setrlimit(resource.RLIMIT_DATA, (soft, before[1]))
+    if now := getattr(psutil.Process().memory_info(), "data", 0):  # only Linux counts it
+        limits = (
+            limit for limit in (now + _MOST_ALLOCATED, *before) if limit != resource.RLIM_INFINITY
+        )
+        resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
     try:
         yield
     finally:

@@ -215,6 +215,7 @@ class Result:
         """A failure's account, as labels and texts."""
         facts = {
             self.kind or self.status: self.message,
+            "outranked": self.pinned and self.kernel,
             "fails when": self.cause and self.cause.condition,
             "pattern": self.pattern,
             "worst": self.worst,

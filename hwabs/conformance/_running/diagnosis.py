@@ -96,7 +96,8 @@ class _Diagnosis:
         if whole.fault.kind == "hang":
             return evolve(whole, inputs=evolve(whole.inputs, fresh=None))
         if not self.worker.is_isolated:
-            return whole
+            is_later = whole.fault.kind == "stale" or "later call" in whole.fault.message
+            return whole if is_later else evolve(whole, inputs=evolve(whole.inputs, fresh=None))
 
         def attempt(inputs: Inputs) -> Fault | None:
             is_mixed = keeps_apart and self.others and self._is_mixed(features_of(schema, inputs))

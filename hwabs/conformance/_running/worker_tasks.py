@@ -2,12 +2,14 @@
 
 from functools import cached_property, lru_cache
 
+from attrs import evolve
+
 from hwabs._dispatch.introspection import explain
 from hwabs._kernels import load
 from hwabs._plugins.built_in import REFERENCE
 from hwabs._plugins.registry import REGISTRY
 from hwabs._schema.authored import best_example
-from hwabs._schema.inputs import Inputs
+from hwabs._schema.inputs import Inputs, first_float
 from hwabs._schema.schema import Schema, specs_of
 from hwabs.conformance._cases.catalogue import Catalogue, Entry, Listing
 from hwabs.conformance._cases.groups import Group
@@ -16,8 +18,9 @@ from hwabs.conformance._cases.narrowing import case_inputs, untaken_arguments
 from hwabs.conformance._judging.guards import watchdog
 from hwabs.conformance._judging.large_trial import run_large
 from hwabs.conformance._judging.trial import run_trial
-from hwabs.conformance._reports.results import Outcome
+from hwabs.conformance._reports.results import Fault, Outcome
 from hwabs.conformance._running.causes import Features, features_of
+from hwabs.dtypes import is_float, name_of
 from hwabs.errors import PluginError
 from hwabs.targets import device_of
 
@@ -106,8 +109,26 @@ def run_inputs(
         outcome = run_large(target, schema, large, group.timeout, relaxed)
     else:
         outcome = run_trial(target, explanation.call, inputs, group.timeout, relaxed)
+    if group.check and outcome.fault and outcome.fault.kind == "exception":
+        outcome = outcome._replace(fault=_with_doubt(outcome.fault, schema, inputs))
     outranked = tuple(one.entry.tag for one in verdicts if one.entry and one.outcome == "outranked")
     return outcome._replace(kernel=str(winner.entry), relaxed=relaxed, outranked=outranked)
+
+
+def _with_doubt(fault: Fault, schema: Schema, inputs: Inputs) -> Fault:
+    """A function under `hwabs.check` lists no dtypes or shapes, so it refuses them by raising."""
+    if is_doubtful := getattr(schema.op, "is_doubtful", None):
+        hint = ". If the op does not take such a call, make the reference raise for it too"
+        is_refusal = fault.is_refusal or is_doubtful(inputs)
+        return evolve(fault, is_refusal=is_refusal, message=fault.message + hint * (not is_refusal))
+    leading = first_float(inputs.arrays)
+    described = schema.declaration.arrays.values() if schema.declaration else ()
+    is_mixed = any(
+        name_of(array.dtype) != description.allowed_dtypes(leading)[0]
+        for description, array in zip(described, inputs.arrays, strict=False)
+        if array is not None and is_float(array.dtype)
+    )
+    return evolve(fault, is_refusal=fault.is_refusal or is_mixed)
 
 
 def case_features(group: Group, names: list[str]) -> dict[str, Features]:

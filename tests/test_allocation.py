@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hwabs import ArraySpec
-from hwabs._dispatch import allocation
+from hwabs import _allocation as allocation
 
 MIB = 1 << 20
 
