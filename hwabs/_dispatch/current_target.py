@@ -32,14 +32,15 @@ def use(target: TargetLike) -> Iterator[Target]:
     """Send the calls of this thread or async task to `target`, or to the first of a list."""
     first, *_ = resolve(REGISTRY.table(), target)
     JIT_CACHE_KEY.before_change()
-    token = USED.set(frozen(target))
-    try:
+    before = USED.get()
+    try:  # Ctrl-C may come as `set` returns, before a token could be stored
+        USED.set(frozen(target))
         yield first
     finally:
         try:
             JIT_CACHE_KEY.before_change()
         finally:  # even after Ctrl-C
-            USED.reset(token)
+            USED.set(before)
 
 
 def set_default_target(target: TargetLike | None) -> None:

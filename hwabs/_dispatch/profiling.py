@@ -22,12 +22,12 @@ def profile() -> Iterator["Profile"]:
     preload("hwabs.planning._profile")
     from hwabs.planning._profile import Profile
 
-    calls = Profile()
-    token = PROFILES.set((*PROFILES.get(), calls))
-    try:
+    calls, before = Profile(), PROFILES.get()
+    try:  # Ctrl-C may come as `set` returns, before a token could be stored
+        PROFILES.set((*before, calls))
         yield calls
     finally:
-        PROFILES.reset(token)
+        PROFILES.set(before)
 
 
 def record(*fields: Any, **more: Any) -> None:

@@ -25,6 +25,10 @@ def is_stream(path: Path) -> bool:
     return is_special or _named_descriptor(path) is not None or _printed_to(path) is not None
 
 
+def is_standard_output(path: Path) -> bool:
+    return _own_descriptor(path) == 1
+
+
 def append(draft: Path, stream: Path) -> None:
     """Add the draft's bytes to the stream, after whatever has been printed so far."""
     try:

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -156,3 +158,10 @@ def test_a_plugins_text_stays_text(cli, install):
     assert "\x1b" not in output
     assert r"[red]\x1b]0;x" in output
     assert r"[/bold] \x1b[2J" in output
+
+
+def test_arrays_on_standard_output_come_alone():
+    np.save("x.npy", X)
+    words = ["run", "layer_norm", "x.npy", "-t", "reference", "-o", "/dev/stdout"]
+    done = subprocess.run([sys.executable, "-m", "hwabs", *words], capture_output=True, check=True)
+    assert done.stdout.endswith(hwabs.layer_norm(X, target="reference").tobytes())

@@ -14,7 +14,7 @@ import pytest
 
 import hwabs
 from hwabs._plugins.registry import REGISTRY
-from tests.tiny import X, backend, filling, plugin, ran
+from tests.tiny import X, backend, filling, plugin, python, ran
 
 pytestmark = pytest.mark.usefixtures("fresh_registry")
 
@@ -379,3 +379,23 @@ def test_explain_says_where_the_target_was_set(monkeypatch):
     with hwabs.use("cpu"):
         assert str(hwabs.explain("segsum", X)).endswith("The target comes from hwabs.use.")
     assert origins == ["the target argument", "HWABS_TARGET", "hwabs.set_default_target"]
+
+
+def test_an_interrupt_never_leaves_use_in_force():
+    code = """
+        import random, signal, hwabs
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        hwabs.get_target(), hwabs.use, random.seed(0)
+        leaks = 0
+        for _ in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-4))
+                while True:
+                    with hwabs.use("reference"):
+                        pass
+            except KeyboardInterrupt:
+                pass
+            leaks += hwabs.get_target().name != "cpu"
+        print(leaks)
+    """
+    assert python(code) == "0"

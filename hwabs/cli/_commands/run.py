@@ -1,5 +1,8 @@
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from os.path import lexists
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +15,7 @@ from hwabs.cli import options
 from hwabs.cli.output import print_json, print_text
 from hwabs.dtypes import as_dtype, is_float
 from hwabs.files._array_files import SUFFIXES, load_arrays, output_suffix, save_arrays, suffix_of
+from hwabs.files._streams import is_standard_output
 from hwabs.protocols import Array
 from hwabs.targets import label
 from hwabs.text import did_you_mean
@@ -56,7 +60,9 @@ def command(
         )
     if output is not None:
         save_arrays(output, results)
-    _report(calls[-1], results, output, as_json)
+    # A report after the arrays would spoil them for whatever reads that stream.
+    with redirect_stdout(sys.stderr if output and is_standard_output(Path(output)) else sys.stdout):
+        _report(calls[-1], results, output, as_json)
 
 
 def _read_inputs(schema: Schema, inputs: Sequence[str]) -> dict[str, Array]:
