@@ -101,3 +101,8 @@ def test_a_resized_mask_hides_no_whole_row():
     cases = made(catalogue(reference, X, X > -0.3))
     assert {"plain-width-1", "plain-rows-65537"} <= cases.keys()
     assert all(cases.values())
+
+
+def test_no_array_loses_its_only_axis():
+    found = catalogue(lambda x, weights: x * weights[..., None], X, X[:, 0], level="quick")
+    assert [name for name in made(found) if "rank" in name] == ["plain-rank-3", "plain-rank-4"]

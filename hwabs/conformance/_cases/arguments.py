@@ -143,8 +143,9 @@ def rank_variants(values: Values) -> Iterator[Variant]:
     if not (axis and is_leading) or axis.attribute or axis.indices or axis.offsets:
         return
     rank = example.arrays[axis.places[0].position].ndim
+    lowest = min(np.ndim(example.arrays.get(place.position, [[]])) for place in axis.places)
     for parts in ((), (2, 3), (3, 1, 2)):
-        if rank + len(parts) > 1:
+        if lowest + len(parts) > 1:  # no array becomes a scalar
             lengths = values.sizer.fitted(axis, int(np.prod(parts)))
             build = partial(_split, partial(example.resized, lengths), axis, parts)
             name, suits = f"rank-{rank - 1 + len(parts)}", partial(_is_same_call, axis, len(parts))
