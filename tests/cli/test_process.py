@@ -111,7 +111,7 @@ def test_results_sent_to_stdout_are_appended_to_the_log_as_npy():
     log = io.BytesIO(Path("log").read_bytes())
     assert log.readline() == b"old\n"
     assert np.load(log).tolist() == [[1, 0], [1, 1]]
-    assert log.readline() == b"segsum on reference, saved in /dev/stdout\n"
+    assert log.read() == b""  # the report goes to standard error
 
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])

@@ -36,13 +36,7 @@ def _traceable(op: Any) -> Any:
     if not hasattr(op, "framework_reference"):
         return op.reference
     framework, function = op.framework_reference
-
-    def in_own_order(*arrays: Any, **attributes: Any) -> Any:
-        """An argument that has no name of its own is called arg0, arg1 and so on."""
-        named = op.signature.bind(*arrays, **attributes).arguments
-        loose = [named.pop(f"arg{at}") for at in range(len(named)) if f"arg{at}" in named]
-        return function(*loose, **named)
-
+    in_own_order = partial(op.arranged, function)
     if framework == "numpy":
         return in_own_order
     return partial(import_module(f"{__package__}.through_{framework}").traced, in_own_order)

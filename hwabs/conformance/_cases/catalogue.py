@@ -17,10 +17,10 @@ from hwabs._schema.inputs import Inputs, first_float, is_valid
 from hwabs._schema.schema import Specs, specs_of
 from hwabs.conformance._cases.example import Example, Variant
 from hwabs.conformance._cases.groups import Group
+from hwabs.conformance._cases.layouts import HOST_LAYOUTS, layouts_for
 from hwabs.conformance._cases.resizing import Lengths, Resizer, resize
 from hwabs.conformance._cases.saved import load_case
 from hwabs.conformance._cases.variants import form_of, variants_of
-from hwabs.conformance._judging.staging import HOST_LAYOUTS, layouts_for
 from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.targets import device_of

@@ -23,6 +23,7 @@ _SURE_FROM, _ODD_ONE = 7, 67  # an axis that takes both of these lengths is trus
 _MOST_TRIED = 1 << 16  # the elements of a case that is run only to see whether it can be listed
 _PROBED = 1025  # a length whose square stands out from the rest of a small case
 _PAST_BLOCKS = sizes.sizes([], [513, 1025, 2049, 4099], [8193, 16385])
+_VOCABULARY = 2**17 + 3  # most places in so long a row are past what 16 bits count
 _TOGETHER = {
     "ragged": ("quick", (5, 7, 19, 3, 11, 13)),
     "ragged-blocks": ("standard", (37, 67, 35, 3, 5, 2)),
@@ -31,6 +32,7 @@ _TOGETHER = {
     "aligned-16": ("standard", (16, 16, 16, 2, 2, 2)),
     "aligned-64": ("standard", (64, 128, 64, 2, 2, 2)),
     "aligned-256": ("standard", (256, 128, 128, 2, 1, 1)),
+    "large-together": ("standard", (521, 1031, 2, 2, 1, 1)),
     "all-ones": ("standard", (1,) * 6),
 }
 
@@ -65,7 +67,7 @@ class Sizer:
         """New lengths for as many axes at once as the op takes. The innermost get the longest."""
         axes, wanted = list(self.axes.values())[::-1], _TOGETHER[name][1]
         pairs = list(zip(axes, wanted, strict=False))
-        if self._takes(pairs, sizes.LIMITS["standard"] // 8):
+        if self._takes(pairs, sizes.LIMITS["standard"] // (2 if name == "large-together" else 8)):
             return pairs
         lengths: Lengths = [(axis, self.shortest(axis)) for axis in axes[3:]]
         for pair in pairs:
@@ -147,6 +149,8 @@ class Sizer:
         found = _PAST_BLOCKS + (sizes.row_counts(target) if is_outermost else [])
         if is_outermost:
             found.append(sizes.Size(sizes.MANY_ROWS, "standard"))
+        if any(place[:2] == (0, self.example.arrays[0].ndim - 1) for place in axis.places):
+            found.append(sizes.Size(_VOCABULARY, "standard"))
         if not (is_outermost and axis.name.startswith(BATCH)):
             dtype = self.example.arrays[0].dtype
             found += sizes.lengths(target) + sizes.capacities(target, dtype)

@@ -11,7 +11,7 @@ from hwabs._plugins.registry import REGISTRY
 from hwabs._schema.inputs import Inputs
 from hwabs._schema.schema import Schema
 from hwabs.conformance._cases.groups import TargetName
-from hwabs.conformance._judging.staging import LAYOUTS
+from hwabs.conformance._cases.layouts import LAYOUTS
 from hwabs.errors import ArgumentError
 from hwabs.files import StrPath, load_arrays, save_arrays
 from hwabs.text import plain

@@ -79,6 +79,7 @@ _LONG: dict[str, tuple[int, Kind]] = {
     ),
     "rising": (300, lambda d: abs(d.x) / 4 + d.place / 64),
     "falling": (300, lambda d: abs(d.x) / 4 + (d.length - d.place) / 2),
+    "late-peak": (1100, lambda d: d.x + 120 * (d.turn == 0) * (d.place == d.length - 40)),
     "negative-tail": (67, lambda d: (-1) ** (d.turn == 0) * (abs(d.x) + 3)),
 }
 

@@ -73,13 +73,16 @@ class ExampleOp:
         self._shapes = ResultShapes(self, self._examples[0])
         self._shapes.fit()
 
-    def _call(self, function: Callable[..., Any], arrays: Any, attributes: Any) -> tuple[Any, ...]:
+    def arranged(self, function: Callable[..., Any], /, *arrays: Any, **attributes: Any) -> Any:
+        """Call one of the user's functions with the op's arguments, placed as in the example."""
         bound = self.signature.bind(*arrays, **attributes)
         bound.apply_defaults()
         given = {slot.key: bound.arguments[slot.name] for slot in self._slots}
         positional = [value for key, value in given.items() if isinstance(key, int)]
-        keywords = {key: value for key, value in given.items() if isinstance(key, str)}
-        if (results := function(*positional, **keywords)) is None:
+        return function(*positional, **{k: v for k, v in given.items() if isinstance(k, str)})
+
+    def _call(self, function: Callable[..., Any], arrays: Any, attributes: Any) -> tuple[Any, ...]:
+        if (results := self.arranged(function, *arrays, **attributes)) is None:
             raise PluginError(f"{getattr(function, '__name__', 'it')} must return its result")
         return tuple(map(np.asarray, results))
 

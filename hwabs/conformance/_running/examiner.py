@@ -71,9 +71,11 @@ class Examiner:
             return outcome
         if fault.kind == "hang" and entry.name in self._large:
             return Outcome("skipped", "the kernel would take too long on it")
-        # A function under `hwabs.check` has no other way to refuse, and never agreed to these.
-        is_refusal = fault.is_refusal or (entry.conjectured and fault.kind == "exception")
-        if self.group.check and is_refusal:
+        # A function under `hwabs.check` has no other way to refuse. And an op that does not
+        # describe its arrays never agreed to other ranks: its checks may just be lax.
+        is_lax = self.group.check or self.group.schema.declaration is None
+        is_conjecture = is_lax and entry.conjectured and fault.kind == "exception"
+        if is_conjecture or (self.group.check and fault.is_refusal):
             return Outcome("declined", fault.message.removesuffix(HOW_TO_REFUSE))
         return outcome
 
