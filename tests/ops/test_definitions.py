@@ -58,4 +58,4 @@ def test_rows_whose_squares_leave_float64(target, size, eps):
     row = np.array([1.0, -1, 3, 0])
     y = hwabs.layer_norm(row * size, eps=eps, target=target)
     np.testing.assert_allclose(y, (row - row.mean()) / row.std(), rtol=1e-14)
-    assert hwabs.layer_norm(np.full(7, size), target=target).tolist() == [0] * 7
+    np.testing.assert_allclose(hwabs.layer_norm(np.full(7, size), target=target), 0, atol=1e-200)

@@ -36,10 +36,9 @@ def _traceable(op: Any) -> Any:
     if not hasattr(op, "framework_reference"):
         return op.reference
     framework, function = op.framework_reference
-    in_own_order = partial(op.arranged, function)
     if framework == "numpy":
-        return in_own_order
-    return partial(import_module(f"{__package__}.through_{framework}").traced, in_own_order)
+        return function
+    return partial(import_module(f"{__package__}.through_{framework}").traced, function)
 
 
 def _error_of(result: Any, value: Array) -> Array:

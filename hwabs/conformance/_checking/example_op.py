@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from inspect import Parameter, Signature, signature
 from typing import Any
 
@@ -59,7 +60,9 @@ class ExampleOp:
         self.dtypes = list(
             dict.fromkeys(first_float(e.arrays) or "float32" for e in self._examples)
         )
-        self.framework_reference = (framework, reference)
+        arranged = partial(self._arranged, reference)
+        vars(arranged)["__wrapped__"] = reference
+        self.framework_reference = (framework, arranged)  # which the default bound traces
         self._function = on_numpy(function, framework, device)
         self._reference = on_numpy(reference, framework, device)
         try:
@@ -73,7 +76,7 @@ class ExampleOp:
         self._shapes = ResultShapes(self, self._examples[0])
         self._shapes.fit()
 
-    def arranged(self, function: Callable[..., Any], /, *arrays: Any, **attributes: Any) -> Any:
+    def _arranged(self, function: Callable[..., Any], /, *arrays: Any, **attributes: Any) -> Any:
         """Call one of the user's functions with the op's arguments, placed as in the example."""
         bound = self.signature.bind(*arrays, **attributes)
         bound.apply_defaults()
@@ -82,7 +85,7 @@ class ExampleOp:
         return function(*positional, **{k: v for k, v in given.items() if isinstance(k, str)})
 
     def _call(self, function: Callable[..., Any], arrays: Any, attributes: Any) -> tuple[Any, ...]:
-        if (results := self.arranged(function, *arrays, **attributes)) is None:
+        if (results := self._arranged(function, *arrays, **attributes)) is None:
             raise PluginError(f"{getattr(function, '__name__', 'it')} must return its result")
         return tuple(map(np.asarray, results))
 
