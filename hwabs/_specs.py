@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Self
 
 import attrs
@@ -48,3 +49,7 @@ class ArraySpec:
 
     def __str__(self) -> str:
         return f"{size_text(self.shape)} {name_of(self.dtype)}"
+
+
+# For shapes that are tuples. A call's weights, and often its result, have a spec just seen.
+cached_spec = lru_cache(maxsize=256)(ArraySpec)

@@ -65,12 +65,16 @@ def setting(table: DispatchTable, target: TargetLike | None) -> tuple[TargetLike
         return used, "hwabs.use"
     if REGISTRY.default_target is not None:
         return REGISTRY.default_target, "hwabs.set_default_target"
-    return table.config.default_target or (DEFAULT_TARGET,), table.config.default_origin
+    return table.config.default_target or DEFAULT_TARGET, table.config.default_origin
 
 
 def is_named(table: DispatchTable, target: TargetLike | None) -> bool:
     """Whether the user has chosen a target. Settings that only repeat the default choose none."""
-    return setting(table, target) != ((DEFAULT_TARGET,), table.config.default_origin)
+    chosen, origin = setting(table, target)
+    return origin != table.config.default_origin or chosen not in (
+        DEFAULT_TARGET,
+        (DEFAULT_TARGET,),
+    )
 
 
 def current(table: DispatchTable, target: TargetLike | None) -> tuple[Target, ...]:
@@ -85,11 +89,13 @@ def current(table: DispatchTable, target: TargetLike | None) -> tuple[Target, ..
 
 
 def resolve(table: DispatchTable, target: TargetLike) -> tuple[Target, ...]:
-    if isinstance(target, str) or hasattr(target, "name") or not isinstance(target, Sequence):
+    if type(target) is not tuple and (
+        isinstance(target, str) or hasattr(target, "name") or not isinstance(target, Sequence)
+    ):
         return (_resolve_one(table, target),)
     if not target:
         raise ArgumentError("target must not be an empty list")
-    return tuple(_resolve_one(table, one) for one in target)
+    return tuple([_resolve_one(table, one) for one in target])
 
 
 def _resolve_one(table: DispatchTable, target: Any) -> Target:

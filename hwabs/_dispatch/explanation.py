@@ -96,6 +96,8 @@ class Explanation:
     @property
     def fallback_reason(self) -> str | None:
         """Why the targets before the chosen one were passed over, if any were."""
+        if self.verdicts[0].outcome == "chosen":
+            return None
         earlier = takewhile(lambda verdict: verdict.target is not self.target, self.verdicts)
         return "; ".join(f"{label(v.target)}: {v.refusal}" for v in earlier) or None
 

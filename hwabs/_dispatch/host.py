@@ -24,7 +24,7 @@ def host_runner(route: Route, operands: Operands) -> Runner:
     run = _into_given(route, operands) if outs else _into_new(route)
     converters = [
         (position, convert)
-        for position, array in enumerate(operands[:inputs])
+        for position, array in enumerate(() if route.call.is_empty else operands[:inputs])
         if (convert := _converter(route, position, array))
     ]
     if not converters:
@@ -41,7 +41,7 @@ def host_runner(route: Route, operands: Operands) -> Runner:
 
 def _converter(route: Route, position: int, array: Array | None) -> Callable[[Any], Array] | None:
     spec = route.verdict.specs[position]
-    if spec is None or route.call.is_empty:
+    if spec is None:
         return None
     if array is None:
         filler = _copy(allocator(spec), route.call.fillers[position])

@@ -1,7 +1,6 @@
 """Finding the route for a new kind of call, and remembering it within a budget of memory."""
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -41,8 +40,11 @@ def routed(
     routes = REGISTRY.routes
     if not all(map(_is_only_equal_to_itself, values)):
         key = (key, repr(values))
-    with suppress(KeyError, TypeError):  # an unhashable target or attribute is routed each time
-        found: Routed = routes[key]
+    try:
+        found: Routed | None = routes.get(key)
+    except TypeError:  # an unhashable target or attribute is routed each time
+        found, key, routes = None, None, {}
+    if found:
         return found
     with no_fork:
         found = new_route(op, operands, values, target, device)
@@ -50,9 +52,7 @@ def routed(
     if held + size > _BUDGET and held > _BUDGET // 2:
         routes.clear()
         held = 0
-    with suppress(TypeError):
-        routes[key] = found
-        routes[_HELD] = held + size
+    routes[key], routes[_HELD] = found, held + size
     return found
 
 
@@ -88,7 +88,7 @@ def new_route(
 
 def _bytes_held(route: Route) -> int:
     plan, specs = route.verdict.plan, route.verdict.specs
-    fillers = sum(spec.nbytes for at, spec in enumerate(specs) if spec and at in route.call.fillers)
+    fillers = sum([spec.nbytes for at in route.call.fillers if (spec := specs[at])])
     if plan is None:
         return _ROUTE_BYTES + fillers
     figures = [plan.tile_bytes, *plan.memory.values()]

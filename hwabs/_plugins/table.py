@@ -94,8 +94,11 @@ class DispatchTable:
         return schema.op.name if is_first else schema.full_name
 
     def kernels(self, target: Target, schema: Schema) -> list[KernelEntry]:
-        entries = self.entry(target).kernels.get(schema.full_name.partition("@")[0], [])
-        return [e for e in entries if e.tag == schema.kernel] if schema.kernel else entries
+        kernels = self.entry(target).kernels
+        if schema.kernel is None:
+            return kernels.get(schema.full_name, [])
+        entries = kernels.get(schema.full_name.removesuffix(f"@{schema.kernel}"), [])
+        return [entry for entry in entries if entry.tag == schema.kernel]
 
     def pinned(self, schema: Schema, tag: str) -> Schema:
         """The op under a name that reaches one kernel alone, even an outranked one."""

@@ -49,6 +49,14 @@ class Described:
                 f"got {self.dtypes}, {self.usual_range} and {self.omitted!r}"
             )
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its rank alone says which axis each dimension is, with that axis's length."""
+        if callable(self.shape) or self.broadcast:
+            return False
+        pattern, *others = parse(self.shape)
+        return not others and all(dim.axis and dim[1:] == (0, 1) for dim in pattern)
+
     def shape_text(self, attributes: Mapping[str, Any]) -> str:
         if isinstance(self.shape, str):
             return self.shape
@@ -62,10 +70,18 @@ class Described:
         return _resolved(self.dtypes, leading)
 
     def usual_dtype(self, leading: np.dtype[Any]) -> np.dtype[Any]:
-        return as_dtype(self.allowed_dtypes(name_of(leading))[0])
+        return self.dtype_beside(name_of(leading))
+
+    def dtype_beside(self, leading: str | None) -> np.dtype[Any]:
+        return _usual(self.dtypes, leading)
 
     def dtypes_text(self, leading: str | None) -> str:
         return either(self.allowed_dtypes(leading))
+
+
+@cache
+def _usual(dtypes: tuple[str, ...], leading: str | None) -> np.dtype[Any]:
+    return as_dtype(_resolved(dtypes, leading)[0])
 
 
 @cache

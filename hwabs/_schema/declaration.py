@@ -12,8 +12,8 @@ import numpy as np
 from hwabs._schema import shapes
 from hwabs._schema.arrays import SAME, Described, Integers
 from hwabs._schema.shapes import BATCH, Lengths, Pattern
-from hwabs._specs import ArraySpec
-from hwabs.dtypes import FLOATS, as_dtype, name_of
+from hwabs._specs import ArraySpec, cached_spec
+from hwabs.dtypes import FLOATS, name_of
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.text import did_you_mean
 
@@ -35,9 +35,30 @@ class Declaration:
     arrays: Mapping[str, Described]
     results: Described | tuple[Described, ...] | None = None
     usual_sizes: Lengths = attrs.Factory(dict)
+    # By the arrays' ranks and dtypes: a match that had them, and each of its dimensions' axes.
+    _earlier: dict[Any, tuple[Match, list[str]]] = attrs.field(factory=dict, init=False, eq=False)
 
     def match(self, specs: Sequence[ArraySpec | None], attributes: Attributes) -> Match:
-        """Check each array's dtype and shape."""
+        """Check each array's dtype and shape. A decoder brings a new length with each token."""
+        kind = tuple([spec and (len(spec.shape), spec.dtype) for spec in specs])
+        if earlier := self._earlier.get(kind):
+            found, axes = earlier
+            sizes = [size for spec in specs if spec for size in spec.shape]
+            lengths = self._attribute_lengths(attributes)
+            lengths.update(zip(axes, sizes, strict=True), **found.lengths)
+            if [lengths[axis] for axis in axes] == sizes:
+                return Match(lengths, found.dims, found.leading)
+        found = self._match_anew(specs, attributes)
+        is_plain = all(array.is_plain for array in self.arrays.values())
+        if is_plain and attributes.keys().isdisjoint(self.axes({})):
+            batch = {axis: n for axis, n in found.lengths.items() if axis == BATCH}
+            self._earlier[kind] = (
+                found._replace(lengths=batch),
+                [str(d.axis) for dims in found.dims.values() for d in dims],
+            )
+        return found
+
+    def _match_anew(self, specs: Sequence[ArraySpec | None], attributes: Attributes) -> Match:
         lengths, leading = self._attribute_lengths(attributes), None
         dims: dict[str, Pattern] = {}
         for (name, array), spec in zip(self.arrays.items(), specs, strict=False):
@@ -124,13 +145,13 @@ class Declaration:
 
 def _result_spec(result: Described, found: Match, attributes: Attributes) -> ArraySpec:
     pattern = result.patterns(attributes)[0]
+    shape = shapes.shape_of(pattern, found.lengths)
+    if shape is not None and (not shape or min(shape) >= 0):
+        return cached_spec(shape, result.dtype_beside(found.leading))
     for axis, *_ in pattern:
         if axis and axis in attributes and found.lengths.get(axis, -1) < 0:
             raise ArgumentError(f"{axis} must be an integer, 0 or more, got {attributes[axis]!r}")
-    shape = shapes.shape_of(pattern, found.lengths)
-    if shape is None:
-        raise PluginError(f"no array of this call has every axis of the result {result.shape}")
-    return ArraySpec(shape, as_dtype(result.allowed_dtypes(found.leading)[0]))
+    raise PluginError(f"no array of this call has every axis of the result {result.shape}")
 
 
 def _expected_shape(text: str, lengths: Lengths, earlier: Mapping[str, Pattern]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from hwabs._schema.arrays import Floats
 from hwabs._schema.declaration import Declaration, Match
 from hwabs._schema.members import own_member, read_declaration
-from hwabs._specs import ArraySpec
+from hwabs._specs import ArraySpec, cached_spec
 from hwabs.dtypes import as_dtype
 from hwabs.errors import ArgumentError, PluginError
 from hwabs.protocols import Op
@@ -26,7 +26,7 @@ BUILT_IN = "hwabs"  # stands for the plugin in a built-in op's full name
 
 
 def specs_of(arrays: Sequence[Any]) -> Specs:
-    return tuple([None if a is None else ArraySpec(a.shape, a.dtype) for a in arrays])
+    return tuple([None if a is None else cached_spec(a.shape, a.dtype) for a in arrays])
 
 
 @attrs.frozen(eq=False)
@@ -94,6 +94,8 @@ class Schema:
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """The arrays and the attributes' values, each in the signature's order."""
+        if not kwargs and len(args) == len(self.arrays):
+            return args, tuple(self.defaults.values())
         if len(args) > len(self.arrays):
             raise ArgumentError(
                 f"{self.op.name} takes the arrays {', '.join(self.arrays)} and the rest by "
@@ -209,7 +211,10 @@ class CallSpec:
 
     @property
     def is_empty(self) -> bool:
-        return all(0 in spec.shape for spec in self.outputs)
+        for spec in self.outputs:  # noqa: SIM110  # a generator takes three times as long
+            if 0 not in spec.shape:
+                return False
+        return True
 
     @property
     def result_names(self) -> Sequence[str]:
