@@ -56,7 +56,7 @@ def _folder() -> Path:
     if named := os.environ.get("HWABS_CACHE_DIR"):
         return Path(named)
     with contextlib.suppress(RuntimeError):
-        if (usual := platformdirs.user_cache_path("hwabs")).is_absolute():
+        if (usual := Path(platformdirs.user_cache_dir("hwabs"))).is_absolute():
             return usual
     raise FileNotFoundError("this user has no home folder")
 
