@@ -11,6 +11,7 @@ import numpy as np
 
 from hwabs._frameworks.conversion import to_framework, to_numpy
 from hwabs._kernels import Kernel, load
+from hwabs._schema.reference import as_tuple
 from hwabs._schema.schema import CallSpec, Schema
 from hwabs._specs import ArraySpec
 from hwabs.errors import PluginError
@@ -117,7 +118,7 @@ def plain_launch(kernel: Kernel, call: CallSpec, device: Device | None) -> Calla
 def _store(
     returned: Any, outs: Sequence[Any], specs: Sequence[ArraySpec], device: Device | None
 ) -> None:
-    results = list(returned) if isinstance(returned, tuple | list) else [returned]
+    results = as_tuple(returned)
     if len(results) != len(outs) or any(result is None for result in results):
         got = "None" if returned is None else f"{len(results)}"
         raise PluginError(f"the function must return {len(outs)} array(s), and returned {got}")

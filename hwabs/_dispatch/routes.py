@@ -12,6 +12,7 @@ from hwabs._dispatch.explanation import Explanation, Verdict
 from hwabs._dispatch.plain_functions import plain_launch
 from hwabs._kernels import load
 from hwabs._plugins.table import KernelEntry
+from hwabs._schema.reference import as_tuple
 from hwabs._schema.schema import CallSpec
 from hwabs.errors import PluginError
 from hwabs.targets import device_of
@@ -45,7 +46,7 @@ class Route:
 
     def check_returned(self, returned: Any, outputs: Any) -> None:
         """A kernel may hand back its outputs, as `np.add(..., out=out)` does, but nothing else."""
-        parts = returned if isinstance(returned, tuple | list) else (returned,)
+        parts = as_tuple(returned)
         if not all(any(part is output for output in outputs) for part in parts):
             raise PluginError(
                 f"{self.entry} returned {type(returned).__name__}; a kernel must fill `out` "

@@ -54,6 +54,11 @@ class Axis:
     def attributes(self, attributes: Mapping[str, Any], length: int) -> Mapping[str, Any]:
         return {**attributes, self.attribute: length} if self.attribute else attributes
 
+    def longer(self, inputs: Inputs, more: int = 1) -> Inputs:
+        """The inputs with this axis lengthened, by repeating it from its start."""
+        length = self.length(inputs)
+        return self.take(inputs, np.arange(length + more) % length)
+
     def take(self, inputs: Inputs, kept: Array) -> Inputs:
         """These slices. An index follows its slice, or goes to another if that one is dropped."""
         old = self.length(inputs)

@@ -148,7 +148,7 @@ class _Inference:
             p.scale % 2 and has_equal_halves(self.arrays[p.position], p[1]) for p in axis.places
         ):
             return False
-        if not self._takes(_longer(self.inputs, axis)):
+        if not self._takes(axis.longer(self.inputs)):
             return False
         shorter = axis.take(self.inputs, np.arange(max(length - 1, 1)))
         # What stands in the way may be an index that is now too large, or a count such as top-k's.
@@ -203,7 +203,7 @@ class _Inference:
             length = axis.length(self.inputs)
             if max(values.max(), 0) < length <= min(np.iinfo(values.dtype).max, _LONGEST_TRIED):
                 inputs = _filled(self.inputs, [position], length)
-                if not self._takes(inputs) and self._takes(_longer(inputs, axis)):
+                if not self._takes(inputs) and self._takes(axis.longer(inputs)):
                     return axis
         # The reference masks or clips them. They would lie mostly in the range of their axis.
         foreign = [a for a in holding if all(place.position != position for place in a.places)]
@@ -226,11 +226,6 @@ def _cuts(array: Array, length: int) -> bool:
     is_integer_list = array.dtype.kind in "iu" and array.ndim == 1 and len(array) > 2
     ends = is_integer_list and (array[0], array[-1]) == (0, length)
     return ends and bool((np.sort(array) == array).all())
-
-
-def _longer(inputs: Inputs, axis: Axis) -> Inputs:
-    length = axis.length(inputs)
-    return axis.take(inputs, np.arange(length + 1) % length)
 
 
 def _filled(inputs: Inputs, positions: list[int], value: int) -> Inputs:

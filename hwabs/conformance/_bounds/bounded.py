@@ -92,8 +92,7 @@ class Bounded(NDArrayOperatorsMixin):
         return Bounded(self.value[key], error, is_statistic=self.is_statistic)
 
     def __setitem__(self, key: Any, given: Any) -> None:
-        parts = key if isinstance(key, tuple) else (key,)
-        key = tuple(part.exact() if isinstance(part, Bounded) else part for part in parts)
+        key = exact_index(key)
         given = apply("astype", bounded(given), self.dtype, copy=False)
         self.value[key], self.error[key] = given.value, given.error
 
@@ -137,6 +136,15 @@ def magnitude(values: Array) -> Array:
 def plain(given: Any) -> Any:
     """The values alone. A Python number stays one, so that NumPy promotes it as it would have."""
     return given.value if isinstance(given, Bounded) else given
+
+
+def settled(given: Any) -> Any:
+    """Indices or a mask as a plain array. Anything else that is not bounded stays as it is."""
+    return given.exact() if isinstance(given, Bounded) else given
+
+
+def exact_index(key: Any) -> tuple[Any, ...]:
+    return tuple(map(settled, key if isinstance(key, tuple) else (key,)))
 
 
 def bounded(given: Any) -> Bounded:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hwabs.conformance._bounds.bounded import RULES, Bounded, apply, bounded, plain, rule
+from hwabs.conformance._bounds.bounded import RULES, Bounded, apply, bounded, plain, rule, settled
 
 _MOVES = (
     "reshape ravel transpose matrix_transpose swapaxes moveaxis squeeze expand_dims broadcast_to "
@@ -15,12 +15,8 @@ _MOVES = (
 )
 
 
-def _settled(given: Any) -> Any:
-    return given.exact() if isinstance(given, Bounded) else given
-
-
 def move(function: Any, given: Any, *args: Any, **kwargs: Any) -> Any:
-    x, args = bounded(given), tuple(map(_settled, args))
+    x, args = bounded(given), tuple(map(settled, args))
     value, error = (function(array, *args, **kwargs) for array in (x.value, x.error))
     if isinstance(value, list):
         return list(map(Bounded, value, error))
@@ -33,7 +29,7 @@ def _join(function: Any, parts: Any, *args: Any, **kwargs: Any) -> Bounded:
 
 
 def _like(function: Any, x: Bounded, *args: Any, **kwargs: Any) -> Bounded:
-    return bounded(function(x.value, *map(_settled, args), **kwargs))
+    return bounded(function(x.value, *map(settled, args), **kwargs))
 
 
 @rule("take_along_axis")
@@ -44,8 +40,8 @@ def _take_along_axis(given: Any, indices: Any, axis: int = -1) -> Bounded:
 
 @rule("put_along_axis")
 def _put_along_axis(x: Bounded, indices: Any, given: Any, axis: int) -> None:
-    np.put_along_axis(x.value, _settled(indices), plain(given), axis)
-    np.put_along_axis(x.error, _settled(indices), bounded(given).error, axis)
+    np.put_along_axis(x.value, settled(indices), plain(given), axis)
+    np.put_along_axis(x.error, settled(indices), bounded(given).error, axis)
 
 
 @rule("pad")

@@ -14,6 +14,7 @@ from hwabs.conformance._bounds.bounded import (
     apply,
     bounded,
     computed,
+    exact_index,
     plain,
     rule,
 )
@@ -49,8 +50,7 @@ def _cumsum(x: Any, axis: Any = None, dtype: Any = None) -> Bounded:
 
 @rule("add.at")
 def _add_at(target: Bounded, key: Any, given: Any) -> None:
-    parts = key if isinstance(key, tuple) else (key,)
-    key = tuple(part.exact() if isinstance(part, Bounded) else part for part in parts)
+    key = exact_index(key)
 
     def total(start: Any, terms: Any) -> Any:
         sums = start.copy()

@@ -1,6 +1,6 @@
 """Calling a user's function on the arrays of its own framework, from NumPy's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from hwabs._dispatch.plain_functions import full_precision
 from hwabs._frameworks.conversion import to_framework, to_numpy
+from hwabs._schema.reference import as_tuple
 from hwabs.errors import PluginError
 
 
@@ -24,7 +25,7 @@ def on_numpy(function: Callable[..., Any], framework: str, device: Any) -> Calla
             returned = function(*positional, **{name: given[name] for name in keywords})
         if returned is None:
             return None
-        results: Sequence[Any] = returned if isinstance(returned, tuple | list) else [returned]
+        results = as_tuple(returned)
         found = tuple(r if type(r) in (int, float, bool) else to_numpy(r) for r in results)
         for key, array in arrays.items() if device is not None else ():  # copies have no guards
             if to_numpy(given[key]).tobytes() != array.tobytes():

@@ -44,9 +44,9 @@ class ResultShapes:
         example = changed = self._example
         axes = axes_of(Schema.of(self._op, "check"), example)
         try:
-            slopes = {axis: self._growth(_longer(example, axis, 1)) for axis in axes}
+            slopes = {axis: self._growth(axis.longer(example, 1)) for axis in axes}
             for number, axis in enumerate(axes):
-                changed = _longer(changed, axis, 11 + 2 * number)
+                changed = axis.longer(changed, 11 + 2 * number)
             actual = self._run(changed)
         except Exception:
             return
@@ -100,11 +100,6 @@ class ResultShapes:
 
 def _flat(shapes: Shapes) -> Array:
     return np.array([size for shape in shapes for size in shape], np.int64)
-
-
-def _longer(inputs: Inputs, axis: Axis, more: int) -> Inputs:
-    length = axis.length(inputs)
-    return axis.take(inputs, np.arange(length + more) % length)
 
 
 def _stand_in(
